@@ -1,0 +1,9 @@
+//! callscope's parts, public so that the binary, the tests and the benchmarks can share them.
+//! They are no stable API. `docs/architecture.md` is the map.
+
+#![forbid(unsafe_code)]
+
+pub mod engine;
+pub mod session;
+pub mod text;
+pub mod wire;

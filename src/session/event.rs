@@ -1,0 +1,337 @@
+//! What can happen in a session. Every source produces these, and the journal stores them as they
+//! are, so a change here is a change to the file format (`docs/session-format.md`).
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+use crate::wire::{Block, CallId, DraftChange, Json, Reply, ReplyInfo, Role, Settings, ToolResult};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ThreadId(pub u32);
+
+/// Names a message within one log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct MessageId(pub u64);
+
+/// One HTTP request and its outcome.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ExchangeId(pub u32);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Time>,
+    #[serde(default)]
+    pub thread: ThreadId,
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// A journal's first line.
+    #[serde(skip)]
+    Opened(Origin),
+    /// Another process took the session over. `trusted`: this installation wrote all of it.
+    Resumed {
+        trusted: bool,
+    },
+    ThreadStarted {
+        from: Option<MessageId>,
+        title: Option<String>,
+    },
+    Settings(Arc<Settings>),
+    Message(NewMessage),
+    RequestSent {
+        exchange: ExchangeId,
+    },
+    #[serde(skip)]
+    Draft(DraftChange),
+    RequestFailed(Box<Failure>),
+    /// The operator asked for the failed request to be sent again.
+    Retried,
+    /// History goes on from `to`, in a new container.
+    Rewound {
+        to: Option<MessageId>,
+    },
+    Gate {
+        call: CallId,
+        step: Box<GateStep>,
+    },
+    /// Text that waits until the API allows it.
+    Queued {
+        text: String,
+    },
+    Unqueued,
+    Granted(Grant),
+    GrantsRevoked,
+    Breakpoint {
+        at: Breakpoint,
+        on: bool,
+    },
+    /// This code block's later calls are denied.
+    CodeStopped {
+        code: CallId,
+        reason: String,
+    },
+    LimitReached(Limit),
+    LimitRaised(Limit),
+    /// Something for the reader that is not part of the conversation.
+    Note {
+        text: String,
+    },
+    /// A part of a log that could not be read.
+    #[serde(skip)]
+    Damaged(Problem),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Run,
+    /// The demo with its scripted model.
+    Demo,
+    /// The demo's tools behind the real model.
+    DemoLive,
+    Proxy,
+    Fork {
+        of: String,
+    },
+    Export {
+        scripted: bool,
+    },
+}
+
+impl Origin {
+    pub fn is_scripted(&self) -> bool {
+        matches!(self, Self::Demo | Self::Export { scripted: true })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NewMessage {
+    /// An id that was seen before adds to that message: transcripts spread one over many lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<MessageId>,
+    pub role: Role,
+    pub content: Vec<Block>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<Box<ReplyInfo>>,
+    /// How far the server's clock is ahead of ours.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skew_ms: i64,
+    /// Shown, but never sent back, and its calls never run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_out: bool,
+}
+
+impl NewMessage {
+    pub fn new(id: Option<MessageId>, role: Role, content: Vec<Block>) -> Self {
+        Self { id, role, content, reply: None, skew_ms: 0, left_out: false }
+    }
+
+    pub fn of_reply(id: Option<MessageId>, reply: Reply, left_out: bool) -> Self {
+        Self { reply: Some(Box::new(reply.info)), left_out, ..Self::new(id, Role::Assistant, reply.content) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    pub message: String,
+    /// When it is tried again without being asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Time>,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into(), retry_at: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Status(u16),
+    /// No connection was made, so nothing was delivered.
+    Unreachable,
+    /// The request went out and no whole answer came: it may have been delivered.
+    Interrupted,
+    Cancelled,
+    /// A whole reply that cannot be used.
+    CutOff,
+    /// We did not send it.
+    NotSent,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Problem {
+    /// Where in the file, such as `line 12`.
+    pub place: String,
+    pub what: String,
+}
+
+/// One step of a client call through its two gates.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateStep {
+    AskedToRun {
+        why: AskReason,
+    },
+    /// `None` restores the model's input.
+    InputEdited {
+        input: Option<Json>,
+    },
+    RunApproved {
+        by: Decider,
+        and_send: bool,
+    },
+    Started,
+    Finished {
+        result: ToolResult,
+        ending: Ending,
+    },
+    AskedToSend {
+        why: AskReason,
+    },
+    /// A result that the tool did not give. It waits at the send gate.
+    ResultWritten {
+        result: ToolResult,
+    },
+    Restored,
+    SendApproved {
+        by: Decider,
+    },
+    /// Answered with `result` at once: denied if the tool has not run, else withheld.
+    Refused {
+        by: Decider,
+        result: ToolResult,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Returned,
+    TimedOut,
+    /// Stopped, or lost touch with, half-way.
+    Interrupted,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    Operator,
+    Grant,
+    /// By its name, such as `rule 2 (refund)`.
+    Rule(String),
+    Default,
+    Schema,
+    /// A proxy that only records, or has nobody to ask.
+    Unattended,
+}
+
+impl fmt::Display for Decider {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Operator => "you",
+            Self::Grant => "your grant",
+            Self::Rule(name) => name,
+            Self::Default => "[default]",
+            Self::Schema => "the input check",
+            Self::Unattended => "the proxy",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AskReason {
+    NoRule,
+    Rule(String),
+    /// The rule would deny, but the input lacks what it tests.
+    Undecidable(String),
+    NoBackEnd,
+    Breakpoint,
+    Repeat {
+        of: CallId,
+    },
+    OutcomeUnknown,
+    Late,
+    Limit(Limit),
+    ForeignLog,
+    /// It was waiting for its turn to run when the operator cancelled.
+    Cancelled,
+    /// The operator wrote or changed this.
+    Edited,
+}
+
+impl AskReason {
+    /// Whether it asks even under a grant.
+    pub fn is_forced(&self) -> bool {
+        !matches!(self, Self::NoRule | Self::Rule(_))
+    }
+}
+
+impl fmt::Display for AskReason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NoRule => f.write_str("no rule matches"),
+            Self::Rule(name) => write!(f, "{name} says ask"),
+            Self::Undecidable(name) => write!(f, "{name} may deny it, and cannot judge this input"),
+            Self::NoBackEnd => f.write_str("this tool has no back end, so you write its result"),
+            Self::Breakpoint => f.write_str("it hit a breakpoint"),
+            Self::Repeat { .. } => f.write_str("repeat: the same call already ran, and may have taken effect"),
+            Self::OutcomeUnknown => f.write_str("outcome unknown: it started and did not finish"),
+            Self::Late => f.write_str("the deadline has passed, so its result may come too late"),
+            Self::Limit(limit) => write!(f, "limit reached: {limit}"),
+            Self::ForeignLog => f.write_str("this log was written elsewhere, or is damaged"),
+            Self::Cancelled => f.write_str("you cancelled before it started"),
+            Self::Edited => f.write_str("you changed it"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    ModelTurns,
+    Calls,
+    Cost,
+    SameCall,
+    Timeouts,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::ModelTurns => "model turns for this prompt (model_turns)",
+            Self::Calls => "calls for this prompt (calls)",
+            Self::Cost => "cost for this prompt (cost_usd)",
+            Self::SameCall => "the same call in three model turns running",
+            Self::Timeouts => "this tool timed out five times in a row",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub tool: String,
+    /// For this code block only; else for the session.
+    pub code: Option<CallId>,
+    pub and_send: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Breakpoint {
+    Tool(String),
+    Line { code: CallId, line: u32 },
+}

@@ -1,0 +1,200 @@
+//! Adding a message: its blocks are linked to calls, results and code by id, across the session.
+
+use super::{
+    BlockIx, Call, CallIx, Entry, Fingerprint, Gate, Message, MessageIx, NewMessage, NoticeKind, Phase, Session, Spent,
+    Stage, StoredBlock, ThreadId, Time,
+};
+use crate::wire::{Block, CallKind, IdKey, Kind, ReplyInfo, Role, Summary};
+
+impl Session {
+    pub(super) fn add_message(&mut self, id: ThreadId, at: Option<Time>, new: NewMessage) {
+        let known = new.id.and_then(|id| self.find_message(id));
+        let message = known.unwrap_or_else(|| self.start_message(id, at, &new));
+        if let Some(reply) = &new.reply {
+            self.count_reply(message, reply);
+            self.note_container(id, at, reply, new.skew_ms);
+        }
+        let mut is_prompt = new.role == Role::User;
+        for block in new.content {
+            is_prompt &= block.summary.kind != Kind::ClientResult;
+            self.add_block(message, block);
+        }
+        for event in new.reply.iter().flat_map(|reply| &reply.unknown_events) {
+            self.add_notice(id, at, NoticeKind::Note(format!("Unknown stream event: {}", event.get())));
+        }
+        if new.left_out {
+            return;
+        }
+        let thread = self.thread_mut(id);
+        if is_prompt {
+            thread.spent = Spent::default();
+            thread.open_server_calls.clear();
+            thread.queued.clear();
+        }
+        self.messages[message].settled = self.thread(id).open_server_calls.is_empty();
+        let phase = match new.role {
+            Role::Assistant => self.end_reply(id, at, new.reply.as_deref()),
+            Role::User | Role::System | Role::Other => Phase::Due,
+        };
+        self.set_phase(id, phase);
+    }
+
+    fn start_message(&mut self, id: ThreadId, at: Option<Time>, new: &NewMessage) -> MessageIx {
+        let thread = self.threads.entry(id).or_default();
+        let message = self.messages.push(Message {
+            parent: thread.head,
+            thread: id,
+            role: new.role,
+            at,
+            reply: None,
+            left_out: new.left_out,
+            settled: false,
+            first_block: None,
+            last_block: None,
+        });
+        if let Some(id) = new.id {
+            self.message_ids.insert(IdKey(id.0), message);
+        }
+        if !new.left_out {
+            thread.head = Some(message);
+            if new.role == Role::Assistant {
+                for call in std::mem::take(&mut thread.pending) {
+                    if self.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
+                        self.gates.close(call, Stage::Abandoned);
+                    }
+                }
+            }
+        }
+        message
+    }
+
+    fn note_container(&mut self, id: ThreadId, at: Option<Time>, reply: &ReplyInfo, skew_ms: i64) {
+        // Later responses may omit it; only a new one replaces it.
+        let Some(container) = &reply.container else { return };
+        let thread = self.thread_mut(id);
+        thread.container = Some(container.id.clone());
+        let expires = container.expires_at.as_deref().and_then(Time::parse);
+        thread.container_expires = expires.map(|time| time.shifted(skew_ms.saturating_neg()));
+        self.totals.note_container(&container.id, at);
+    }
+
+    /// Where the thread stands after a reply that joined its history.
+    fn end_reply(&mut self, id: ThreadId, at: Option<Time>, reply: Option<&ReplyInfo>) -> Phase {
+        let stop = reply.and_then(|reply| reply.stop_reason.as_ref());
+        let thread = self.thread_mut(id);
+        (thread.failures, thread.delivery_unknown, thread.paused_at) = (0, false, at);
+        if !thread.pending.is_empty() {
+            return Phase::Paused;
+        }
+        match stop {
+            Some(stop) if stop.continues() || (stop.wants_results() && !thread.open_server_calls.is_empty()) => {
+                Phase::Due
+            }
+            Some(stop) if !stop.is_complete() && !stop.wants_results() => {
+                self.add_notice(id, at, NoticeKind::Warning(format!("The reply stopped early: {}.", stop.0)));
+                Phase::Idle
+            }
+            _ => Phase::Idle,
+        }
+    }
+
+    fn add_block(&mut self, message: MessageIx, Block { summary, body }: Block) {
+        let block = self.blocks.push(StoredBlock { kind: summary.kind, message, call: None, body, next: None });
+        let previous = self.messages[message].last_block.replace(block);
+        match previous {
+            Some(previous) => self.blocks[previous].next = Some(block),
+            None => self.messages[message].first_block = Some(block),
+        }
+        let is_entry = match summary.kind {
+            Kind::Text => previous.is_none_or(|previous| self.blocks[previous].kind != Kind::Text),
+            Kind::EmptyText => false,
+            Kind::Thinking | Kind::Other => true,
+            Kind::Call(kind) => {
+                let call = self.add_call(block, kind, &summary);
+                self.calls[call].parent.is_none()
+            }
+            Kind::ClientResult | Kind::ServerResult => !self.add_result(block, &summary),
+        };
+        if is_entry {
+            self.thread_mut(self.messages[message].thread).entries.push(Entry::Block(block));
+        }
+    }
+
+    fn add_call(&mut self, block: BlockIx, kind: CallKind, summary: &Summary) -> CallIx {
+        let &Message { thread, left_out, at, .. } = self.message_of(block);
+        let parent = summary.caller.and_then(|caller| self.call_ids.get(caller));
+        let earlier = summary.id.and_then(|id| self.call_ids.get(id));
+        let duplicate = earlier.is_some_and(|earlier| !self.is_left_out(earlier));
+        let name = self.intern(summary.name.as_deref().unwrap_or("?"));
+        let orphan = summary.caller.is_some() && parent.is_none();
+        let call = self.calls.push(Call { kind, block, result: None, parent, orphan, duplicate, failed: false, name });
+        self.blocks[block].call = Some(call);
+        if let Some(id) = summary.id.filter(|_| !(duplicate && left_out)) {
+            self.call_ids.insert(id, call);
+        }
+        if let Some(parent) = parent {
+            self.code.entry(parent).or_default().children.push(call);
+        }
+        if kind == CallKind::Client && !duplicate {
+            self.totals.tool_calls += 1;
+            self.totals.programmatic_calls += u64::from(summary.caller.is_some());
+        }
+        match kind {
+            _ if left_out => {}
+            CallKind::Client => self.await_result(thread, call, at),
+            CallKind::Server | CallKind::Mcp => self.thread_mut(thread).open_server_calls.push(call),
+        }
+        call
+    }
+
+    fn await_result(&mut self, thread: ThreadId, call: CallIx, at: Option<Time>) {
+        self.thread_mut(thread).pending.push(call);
+        if self.origin.is_none() {
+            return;
+        }
+        let fingerprint = Fingerprint::of(self.name(call), &self.input(call));
+        let occurrence = self.repeats.count(self.calls[call].parent, fingerprint);
+        self.thread_mut(thread).spent.note_call(fingerprint);
+        self.gates.open(call, Gate::new(self.call_id(call), fingerprint, occurrence, at));
+    }
+
+    /// Returns whether the result's call was found.
+    fn add_result(&mut self, block: BlockIx, summary: &Summary) -> bool {
+        let Some(call) = summary.id.and_then(|id| self.call_ids.get(id)) else { return false };
+        let &Message { thread, left_out, at, .. } = self.message_of(block);
+        self.blocks[block].call = Some(call);
+        let first = self.calls[call].result.replace(block).is_none() && !self.calls[call].duplicate;
+        self.calls[call].failed = summary.failed;
+        if summary.kind == Kind::ClientResult {
+            self.totals.tool_errors += u64::from(first && summary.failed);
+            self.close_gate(thread, call, at);
+            if first && self.is_programmatic(call) {
+                self.totals.bytes_kept_out += self.result(call).map_or(0, |result| result.text.len() as u64);
+            }
+            return true;
+        }
+        if !left_out {
+            let open = &mut self.thread_mut(thread).open_server_calls;
+            open.iter().rposition(|&open| open == call).map(|place| open.remove(place));
+        }
+        if summary.failed || self.stop_reason_of(call).is_some() {
+            self.suspect_children(call);
+        }
+        if !self.grants.is_empty() {
+            let ended = Some(self.call_id(call));
+            self.grants.retain(|grant| grant.code != ended);
+        }
+        true
+    }
+
+    fn close_gate(&mut self, thread: ThreadId, call: CallIx, at: Option<Time>) {
+        if self.gates.get(call).is_none() {
+            return;
+        }
+        self.gates.close(call, Stage::Sent);
+        // The program may catch the timeout and end well, with this call's effect unknown to it.
+        if self.is_programmatic(call) && at.zip(self.deadline(thread)).is_some_and(|(at, deadline)| at > deadline) {
+            self.suspect(call);
+        }
+    }
+}

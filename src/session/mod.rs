@@ -1,0 +1,200 @@
+//! Events, and the one fold that links them into a session. No I/O, and no clock.
+//!
+//! Only summaries are held here. A block's body is inline or lies in a file, and is fetched
+//! through [`Bodies`] when it is looked at.
+
+mod advice;
+mod calls;
+mod clocks;
+mod event;
+mod fold;
+mod gate;
+mod history;
+mod link;
+mod prices;
+mod repeats;
+mod sites;
+mod table;
+mod thread;
+mod time;
+mod totals;
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+pub use advice::WayBack;
+pub use calls::{CallStatus, Tally};
+pub use clocks::{Clocks, DEFAULT_CALL_TIMEOUT};
+pub use event::*;
+pub use gate::{Gate, Gates, Stage};
+use indexmap::{IndexMap, IndexSet};
+pub use prices::{Cost, Model};
+pub use repeats::Fingerprint;
+pub use sites::CodeSites;
+pub use table::{BlockIx, CallIx, Ix, MessageIx, NoticeIx, ReplyIx, Table};
+pub use thread::{DraftBlock, Entry, Phase, Spent, Thread};
+pub use time::Time;
+pub use totals::{Activity, Totals};
+
+use crate::wire::{Body, CallKind, IdKey, Json, Kind, Role, Span, Tokens};
+
+/// Fetches the bodies that were left in their file.
+pub trait Bodies: Send + Sync {
+    fn fetch(&self, span: Span) -> Json;
+}
+
+#[derive(Default)]
+pub struct Session {
+    /// Set for journals, whose calls pass through gates.
+    pub origin: Option<Origin>,
+    pub threads: IndexMap<ThreadId, Thread>,
+    pub messages: Table<MessageIx, Message>,
+    pub blocks: Table<BlockIx, StoredBlock>,
+    pub calls: Table<CallIx, Call>,
+    pub replies: Table<ReplyIx, ReplyStats>,
+    pub notices: Table<NoticeIx, Notice>,
+    pub gates: Gates,
+    pub grants: Vec<Grant>,
+    pub breakpoints: Vec<Breakpoint>,
+    pub totals: Totals,
+    pub problems: Vec<Problem>,
+    pub last_exchange: ExchangeId,
+    pub first_at: Option<Time>,
+    pub last_at: Option<Time>,
+    /// Counts the records folded, so that a view can tell when it is stale.
+    pub version: u64,
+    code: HashMap<CallIx, CodeBlock>,
+    repeats: repeats::Repeats,
+    names: IndexSet<Box<str>>,
+    message_ids: table::KeyMap<MessageIx>,
+    call_ids: table::KeyMap<CallIx>,
+    sites: RefCell<HashMap<CallIx, CodeSites>>,
+    bodies: Option<Arc<dyn Bodies>>,
+}
+
+#[derive(Debug)]
+pub struct Message {
+    pub parent: Option<MessageIx>,
+    pub thread: ThreadId,
+    pub role: Role,
+    pub at: Option<Time>,
+    pub reply: Option<ReplyIx>,
+    pub left_out: bool,
+    /// No server call is open after it, so history can go on from here in a new container.
+    settled: bool,
+    first_block: Option<BlockIx>,
+    last_block: Option<BlockIx>,
+}
+
+#[derive(Debug)]
+pub struct StoredBlock {
+    pub kind: Kind,
+    pub message: MessageIx,
+    /// The call that this block is, or answers.
+    pub call: Option<CallIx>,
+    pub body: Body,
+    next: Option<BlockIx>,
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub kind: CallKind,
+    pub block: BlockIx,
+    pub result: Option<BlockIx>,
+    /// The code block that made it.
+    pub parent: Option<CallIx>,
+    /// It names a code block that the log does not hold.
+    pub orphan: bool,
+    /// An earlier call has the same id.
+    pub duplicate: bool,
+    pub failed: bool,
+    name: u32,
+}
+
+/// What a server call that made calls of its own has besides.
+#[derive(Debug, Default)]
+struct CodeBlock {
+    children: Vec<CallIx>,
+    /// The operator denied all its later calls, with this reason.
+    stopped: Option<String>,
+    abandoned: bool,
+}
+
+#[derive(Debug)]
+pub struct ReplyStats {
+    pub tokens: Tokens,
+    pub cost: Cost,
+    model: u32,
+}
+
+#[derive(Debug)]
+pub struct Notice {
+    pub at: Option<Time>,
+    pub kind: NoticeKind,
+}
+
+#[derive(Debug)]
+pub enum NoticeKind {
+    Failure(Failure),
+    Warning(String),
+    Note(String),
+}
+
+impl Session {
+    pub fn with_bodies(bodies: Arc<dyn Bodies>) -> Self {
+        Self { bodies: Some(bodies), ..Self::default() }
+    }
+
+    /// A thread that nothing has happened in yet is empty.
+    pub fn thread(&self, id: ThreadId) -> &Thread {
+        static EMPTY: LazyLock<Thread> = LazyLock::new(Thread::default);
+        self.threads.get(&id).unwrap_or(&EMPTY)
+    }
+
+    pub fn body(&self, block: BlockIx) -> Json {
+        match (&self.blocks[block].body, &self.bodies) {
+            (Body::Inline(json), _) => json.clone(),
+            (Body::Span(span), Some(bodies)) => bodies.fetch(*span),
+            (Body::Span(_), None) => Json::default(),
+        }
+    }
+
+    pub fn blocks_of(&self, message: MessageIx) -> impl Iterator<Item = BlockIx> {
+        self.blocks_from(self.messages[message].first_block)
+    }
+
+    /// A block and those after it in its message.
+    pub fn blocks_from(&self, first: Option<BlockIx>) -> impl Iterator<Item = BlockIx> {
+        std::iter::successors(first, |&block| self.blocks[block].next)
+    }
+
+    pub fn message_of(&self, block: BlockIx) -> &Message {
+        &self.messages[self.blocks[block].message]
+    }
+
+    pub fn model_of(&self, reply: ReplyIx) -> &str {
+        &self.names[self.replies[reply].model as usize]
+    }
+
+    /// An id that no message has yet.
+    pub fn next_message_id(&self) -> MessageId {
+        let free = (self.messages.rows().len() as u64 + 1..).map(MessageId);
+        free.into_iter().find(|id| self.find_message(*id).is_none()).unwrap_or(MessageId(0))
+    }
+
+    pub fn find_message(&self, id: MessageId) -> Option<MessageIx> {
+        self.message_ids.get(IdKey(id.0))
+    }
+
+    pub fn id_of_message(&self, message: MessageIx) -> Option<MessageId> {
+        self.message_ids.key_of(message).map(|key| MessageId(key.0))
+    }
+
+    fn intern(&mut self, name: &str) -> u32 {
+        let known = self.names.get_index_of(name);
+        known.unwrap_or_else(|| self.names.insert_full(name.into()).0) as u32
+    }
+}

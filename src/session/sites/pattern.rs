@@ -1,0 +1,103 @@
+//! What a call site's literal arguments say about the input that it can produce.
+
+use ruff_python_ast::{Arguments, Expr, FStringPart, InterpolatedStringElement, Number};
+use serde_json::Value;
+
+#[derive(Debug)]
+pub enum Pattern {
+    Any,
+    Exactly(Value),
+    Number(f64),
+    /// An f-string: these pieces in order, with anything between them.
+    Pieces(Vec<String>),
+    List(Vec<Pattern>),
+    Dict(Vec<(String, Pattern)>),
+}
+
+impl Pattern {
+    pub fn of_arguments(arguments: &Arguments) -> Self {
+        match (&*arguments.args, &*arguments.keywords) {
+            ([input @ Expr::Dict(_)], []) => Self::of(input),
+            ([], keywords @ [_, ..]) => {
+                Self::dict(keywords.iter().map(|kw| (kw.arg.as_ref().map(|name| name.as_str()), &kw.value)))
+            }
+            _ => Self::Any,
+        }
+    }
+
+    fn of(expr: &Expr) -> Self {
+        match expr {
+            Expr::StringLiteral(text) => Self::Exactly(text.value.to_str().into()),
+            Expr::BooleanLiteral(flag) => Self::Exactly(flag.value.into()),
+            Expr::NoneLiteral(_) => Self::Exactly(Value::Null),
+            Expr::NumberLiteral(number) => match &number.value {
+                Number::Int(int) => int.as_u64().map_or(Self::Any, |int| Self::Number(int as f64)),
+                Number::Float(float) => Self::Number(*float),
+                Number::Complex { .. } => Self::Any,
+            },
+            Expr::FString(template) => Self::pieces(template.value.iter()),
+            Expr::List(list) if !list.elts.iter().any(Expr::is_starred_expr) => {
+                Self::List(list.elts.iter().map(Self::of).collect())
+            }
+            Expr::Dict(dict) => Self::dict(dict.items.iter().map(|item| {
+                let key = item.key.as_ref().and_then(Expr::as_string_literal_expr);
+                (key.map(|key| key.value.to_str()), &item.value)
+            })),
+            _ => Self::Any,
+        }
+    }
+
+    fn dict<'a>(items: impl Iterator<Item = (Option<&'a str>, &'a Expr)>) -> Self {
+        let mut fields: Vec<(String, Self)> = Vec::new();
+        for (key, value) in items {
+            // A later key replaces an earlier one, and a computed or spread key may replace any.
+            for (_, pattern) in fields.iter_mut().filter(|(earlier, _)| key.is_none_or(|key| key == earlier)) {
+                *pattern = Self::Any;
+            }
+            fields.extend(key.map(|key| (key.to_owned(), Self::of(value))));
+        }
+        Self::Dict(fields)
+    }
+
+    fn pieces<'a>(parts: impl Iterator<Item = &'a FStringPart>) -> Self {
+        let (mut pieces, mut piece) = (Vec::new(), String::new());
+        for part in parts {
+            match part {
+                FStringPart::Literal(literal) => piece += literal.as_str(),
+                FStringPart::FString(template) => {
+                    for element in &template.elements {
+                        match element {
+                            InterpolatedStringElement::Literal(literal) => piece += &literal.value,
+                            InterpolatedStringElement::Interpolation(_) => pieces.push(std::mem::take(&mut piece)),
+                        }
+                    }
+                }
+            }
+        }
+        pieces.push(piece);
+        Self::Pieces(pieces)
+    }
+
+    pub fn fits(&self, value: &Value) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Exactly(literal) => literal == value,
+            Self::Number(number) => value.as_f64() == Some(*number),
+            Self::Pieces(pieces) => value.as_str().and_then(|text| fit_pieces(pieces, text)).is_some(),
+            Self::List(items) => value.as_array().is_some_and(|values| {
+                values.len() == items.len() && items.iter().zip(values).all(|(item, value)| item.fits(value))
+            }),
+            Self::Dict(fields) => {
+                fields.iter().all(|(key, pattern)| value.get(key).is_some_and(|value| pattern.fits(value)))
+            }
+        }
+    }
+}
+
+fn fit_pieces(pieces: &[String], text: &str) -> Option<()> {
+    let (first, rest) = pieces.split_first()?;
+    let text = text.strip_prefix(first.as_str())?;
+    let Some((last, middle)) = rest.split_last() else { return text.is_empty().then_some(()) };
+    let text = text.strip_suffix(last.as_str())?;
+    middle.iter().try_fold(text, |text, piece| Some(text.split_once(piece.as_str())?.1)).map(drop)
+}

@@ -1,0 +1,54 @@
+//! Measuring, cutting and wrapping sanitised text, in terminal cells and never inside a character.
+
+use std::{borrow::Cow, ops::Range};
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+pub fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.graphemes(true).map(UnicodeWidthStr::width).sum() }
+}
+
+/// The length in bytes of the longest start of `text` that fits.
+fn fit(text: &str, cells: usize) -> usize {
+    // One byte more is looked at, as it may be an accent on the last letter.
+    if text.as_bytes()[..text.len().min(cells.saturating_add(1))].is_ascii() {
+        return text.len().min(cells);
+    }
+    let mut used = 0;
+    let too_wide = |(_, grapheme): &(usize, &str)| {
+        used += grapheme.width();
+        used > cells
+    };
+    text.grapheme_indices(true).find(too_wide).map_or(text.len(), |(at, _)| at)
+}
+
+pub fn truncate(text: &str, cells: usize) -> Cow<'_, str> {
+    match cells {
+        _ if fit(text, cells) == text.len() => text.into(),
+        0 => "".into(),
+        _ => format!("{}…", &text[..fit(text, cells - 1)]).into(),
+    }
+}
+
+/// Exactly `cells` wide.
+pub fn pad(text: &str, cells: usize) -> String {
+    let text = truncate(text, cells);
+    format!("{text}{}", " ".repeat(cells.saturating_sub(width(&text))))
+}
+
+/// The rows of one line, broken after a space or comma where there is one. No byte is dropped.
+pub fn wrap(line: &str, cells: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut start = Some(0);
+    std::iter::from_fn(move || {
+        let from = start?;
+        let rest = &line[from..];
+        let mut length = fit(rest, cells);
+        if length < rest.len() {
+            let after_gap = rest[..length].rfind([' ', ',']).map(|gap| gap + 1).filter(|&end| end * 2 > length);
+            length = after_gap.unwrap_or(length).max(rest.graphemes(true).next().map_or(0, str::len));
+        }
+        start = (length < rest.len()).then_some(from + length);
+        Some(from..from + length)
+    })
+}

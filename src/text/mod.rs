@@ -1,0 +1,13 @@
+//! Turning outside text into something safe and readable, for the screen and for reports alike.
+
+mod highlight;
+mod layout;
+mod pretty;
+mod sanitize;
+mod units;
+
+pub use highlight::{Highlighter, Token};
+pub use layout::{pad, truncate, width, wrap};
+pub use pretty::pretty_json;
+pub use sanitize::{one_line, sanitize};
+pub use units::{bytes, clock, count, duration, plural};

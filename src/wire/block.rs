@@ -1,0 +1,264 @@
+//! Content blocks: the raw body, and the little that linking needs to know about it.
+
+use std::{
+    borrow::Cow,
+    fmt,
+    hash::{BuildHasher, RandomState},
+    num::NonZeroU32,
+    sync::{Arc, LazyLock},
+};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
+use serde_json::json;
+
+use super::{CodeOutput, Json, Object, Raw, RawExt, Text};
+
+/// The API's id of a call, such as `toolu_…`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallId(pub Arc<str>);
+
+impl CallId {
+    pub fn key(&self) -> IdKey {
+        IdKey::of(&*self.0)
+    }
+}
+
+impl From<&str> for CallId {
+    fn from(id: &str) -> Self {
+        Self(id.into())
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Eight bytes that stand for an id in memory. Keyed per process, so no log can aim for a clash.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct IdKey(pub u64);
+
+impl IdKey {
+    pub fn of(id: impl std::hash::Hash) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one(id))
+    }
+}
+
+/// Who runs a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallKind {
+    Client,
+    Server,
+    Mcp,
+}
+
+impl CallKind {
+    pub fn wire_name(self) -> &'static str {
+        match self {
+            Self::Client => "tool_use",
+            Self::Server => "server_tool_use",
+            Self::Mcp => "mcp_tool_use",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    /// The API sends these, and refuses them when they come back.
+    EmptyText,
+    Thinking,
+    Call(CallKind),
+    ClientResult,
+    ServerResult,
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Summary {
+    pub kind: Kind,
+    /// A call's own id, or the id of the call that a result answers.
+    pub id: Option<IdKey>,
+    pub caller: Option<IdKey>,
+    pub name: Option<Box<str>>,
+    pub failed: bool,
+}
+
+impl Summary {
+    pub fn plain(kind: Kind) -> Self {
+        Self { kind, id: None, caller: None, name: None, failed: false }
+    }
+}
+
+/// The fields of a block that a [`Summary`] is made from, read in one pass without copying.
+#[derive(Deserialize)]
+pub struct BlockHead<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    id: Option<Text<'a>>,
+    tool_use_id: Option<Text<'a>>,
+    name: Option<Text<'a>>,
+    caller: Option<Caller<'a>>,
+    is_error: Option<bool>,
+    text: Option<&'a Raw>,
+    content: Option<&'a Raw>,
+}
+
+#[derive(Deserialize)]
+struct Caller<'a> {
+    #[serde(borrow)]
+    tool_id: Option<Text<'a>>,
+}
+
+impl BlockHead<'_> {
+    pub fn summary(&self) -> Summary {
+        let kind = match self.kind.as_deref().unwrap_or_default() {
+            "text" if self.text.is_none_or(|text| text.get() == r#""""#) => Kind::EmptyText,
+            "text" => Kind::Text,
+            "thinking" | "redacted_thinking" => Kind::Thinking,
+            "tool_use" => Kind::Call(CallKind::Client),
+            "server_tool_use" => Kind::Call(CallKind::Server),
+            "mcp_tool_use" => Kind::Call(CallKind::Mcp),
+            "tool_result" => Kind::ClientResult,
+            _ if self.tool_use_id.is_some() => Kind::ServerResult,
+            _ => Kind::Other,
+        };
+        let server_failed = || self.content.is_some_and(|content| CodeOutput::of(content).failed());
+        Summary {
+            kind,
+            id: self.tool_use_id.as_deref().or(self.id.as_deref()).map(IdKey::of),
+            caller: self.caller.as_ref().and_then(|caller| caller.tool_id.as_deref()).map(IdKey::of),
+            name: self.name.as_deref().map(Box::from),
+            failed: self.is_error == Some(true) || (kind == Kind::ServerResult && server_failed()),
+        }
+    }
+}
+
+/// Block number `index` of the log line at `offset`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    pub offset: u64,
+    pub len: NonZeroU32,
+    pub index: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Body {
+    Inline(Json),
+    Span(Span),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Block {
+    pub summary: Summary,
+    pub body: Body,
+}
+
+impl Block {
+    pub fn inline(&self) -> Option<&Json> {
+        match &self.body {
+            Body::Inline(json) => Some(json),
+            Body::Span(_) => None,
+        }
+    }
+}
+
+impl From<Json> for Block {
+    fn from(json: Json) -> Self {
+        let summary = json.read::<BlockHead>().map(|head| head.summary());
+        Self { summary: summary.unwrap_or(Summary::plain(Kind::Other)), body: Body::Inline(json) }
+    }
+}
+
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = self.inline().ok_or_else(|| S::Error::custom("the block's body was not fetched"))?;
+        json.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Block {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Json::deserialize(deserializer).map(Self::from)
+    }
+}
+
+pub fn text_block(text: &str) -> Json {
+    Json::of(&json!({"type": "text", "text": text}))
+}
+
+/// A message's `content` as blocks; a bare string is one text block.
+pub fn content_blocks(content: &Raw) -> Vec<Json> {
+    if !content.get().starts_with('"') {
+        return content.items().into_iter().map(Json::from).collect();
+    }
+    let mut block = Object::default();
+    block.set("type", Json::of(&"text"));
+    block.set("text", content.into());
+    vec![Json::of(&block)]
+}
+
+/// A result's `content` as text. What is not text is named in brackets.
+pub fn content_text(content: &Raw) -> Cow<'_, str> {
+    if !content.is_array() {
+        return content.display();
+    }
+    let part = |block: &Raw| match (block.text_at("text"), block.field("source")) {
+        (Some(text), _) => text.into_owned(),
+        (None, Some(_)) => format!("[{}]", block.text_at("type").unwrap_or_default()),
+        (None, None) => block.get().to_owned(),
+    };
+    content.items().into_iter().map(part).collect()
+}
+
+/// The answer to a client call.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub text: Arc<str>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+    /// Content blocks to send in place of `text`, when there is more than text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocks: Option<Json>,
+}
+
+impl ToolResult {
+    pub fn ok(text: impl Into<Arc<str>>) -> Self {
+        Self { text: text.into(), is_error: false, blocks: None }
+    }
+
+    pub fn error(text: impl Into<Arc<str>>) -> Self {
+        Self { is_error: true, ..Self::ok(text) }
+    }
+
+    /// Reads a `tool_result` block, or the result block of a server tool.
+    pub fn of_block(block: &Raw) -> Self {
+        let content = block.field("content");
+        Self {
+            text: content.map(content_text).unwrap_or_default().into(),
+            is_error: block.field("is_error").is_some_and(|flag| flag.get() == "true"),
+            blocks: content.filter(|content| content.is_array()).map(Json::from),
+        }
+    }
+
+    pub fn to_block(&self, call: &CallId) -> Json {
+        let mut block = Object::default();
+        block.set("type", Json::of(&"tool_result"));
+        block.set("tool_use_id", Json::of(call));
+        self.write_into(&mut block);
+        Json::of(&block)
+    }
+
+    /// Puts this result into a `tool_result` block, leaving the block's other fields alone.
+    pub fn write_into(&self, block: &mut Object) {
+        // The API refuses an error with nothing in it.
+        let text = if self.is_error && self.text.is_empty() { "The tool failed." } else { &self.text };
+        block.set("content", self.blocks.clone().unwrap_or_else(|| Json::of(&text)));
+        block.remove("is_error");
+        if self.is_error {
+            block.set("is_error", Json::of(&true));
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The Messages API's JSON. Blocks stay raw, so what the API sent goes back as it came. No I/O.
+
+mod assemble;
+mod block;
+mod code;
+mod json;
+mod reply;
+mod request;
+mod sse;
+mod usage;
+
+pub use assemble::{Assembled, Assembler, DraftChange};
+pub use block::{
+    Block, BlockHead, Body, CallId, CallKind, IdKey, Kind, Span, Summary, ToolResult, content_blocks, content_text,
+    text_block,
+};
+pub use code::{CodeOutput, Source, partial_string_field};
+pub use json::{Json, Object, Raw, RawExt, Text, canonical};
+pub use reply::{ApiError, Breakage, Container, Reply, ReplyInfo, Role, StopReason};
+pub use request::{MAX_REQUEST_BYTES, RequestWriter, Settings};
+pub use sse::{SseDecoder, sse_frame, stream_events};
+pub use usage::{Tokens, Usage};

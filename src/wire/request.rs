@@ -1,0 +1,82 @@
+//! Building a request body.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Object, Raw, RawExt, Role};
+
+/// The API's own limit on a request.
+pub const MAX_REQUEST_BYTES: usize = 32 << 20;
+
+/// Everything about a request except its history.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The body without `messages`, `container` and `stream`.
+    pub body: Object,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub betas: Vec<String>,
+    /// Seconds that the API waits for a programmatic result, if not the usual.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_timeout: Option<u32>,
+}
+
+impl Settings {
+    pub fn of_request<'a>(fields: impl IntoIterator<Item = (Cow<'a, str>, &'a Raw)>) -> Self {
+        let mut body = Object::default();
+        for (key, value) in fields {
+            if !matches!(&*key, "messages" | "container" | "stream") {
+                body.set(&key, value.into());
+            }
+        }
+        Self { body, ..Self::default() }
+    }
+
+    pub fn model(&self) -> Option<Cow<'_, str>> {
+        self.body.get("model")?.text()
+    }
+
+    pub fn tools(&self) -> Vec<&Raw> {
+        self.body.get("tools").map(|tools| tools.items()).unwrap_or_default()
+    }
+}
+
+/// Writes a body piece by piece, so that history is copied once and never parsed again.
+pub struct RequestWriter<'a, Out> {
+    out: &'a mut Out,
+    messages: usize,
+}
+
+impl<'a, Out: bytes::BufMut> RequestWriter<'a, Out> {
+    pub fn new(out: &'a mut Out, settings: &Settings, container: Option<&str>, stream: bool) -> Self {
+        let mut head = settings.body.clone();
+        container.iter().for_each(|id| head.set("container", Json::of(id)));
+        if stream {
+            head.set("stream", Json::of(&true));
+        }
+        head.set("messages", Json::of(&[(); 0]));
+        let head = Json::of(&head);
+        out.put_slice(head.get().trim_end_matches("]}").as_bytes());
+        Self { out, messages: 0 }
+    }
+
+    /// A message with no blocks is left out, as the API would refuse it.
+    pub fn message(&mut self, role: Role, blocks: impl Iterator<Item = Json>) {
+        let mut blocks = blocks.peekable();
+        if blocks.peek().is_none() {
+            return;
+        }
+        let comma = if self.messages == 0 { "" } else { "," };
+        self.out.put_slice(format!(r#"{comma}{{"role":{},"content":"#, Json::of(&role).get()).as_bytes());
+        for (n, block) in blocks.enumerate() {
+            self.out.put_u8(if n == 0 { b'[' } else { b',' });
+            self.out.put_slice(block.get().as_bytes());
+        }
+        self.out.put_slice(b"]}");
+        self.messages += 1;
+    }
+
+    pub fn finish(self) {
+        self.out.put_slice(b"]}");
+    }
+}

@@ -1,0 +1,76 @@
+//! Token counts.
+
+use serde::{Deserialize, Serialize};
+
+/// A response's `usage`, as far as it bears on cost.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_read_input_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_creation_input_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_creation: Option<CacheCreation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server_tool_use: Option<ServerToolUse>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    iterations: Option<Vec<Usage>>,
+    /// Set on an iteration that another model ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<Box<str>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct CacheCreation {
+    ephemeral_1h_input_tokens: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct ServerToolUse {
+    web_search_requests: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Tokens<N = u32> {
+    pub input: N,
+    pub output: N,
+    pub cache_read: N,
+    pub cache_write: N,
+}
+
+impl Usage {
+    pub fn new(input: u32, output: u32) -> Self {
+        Self { input_tokens: Some(input), output_tokens: Some(output), ..Self::default() }
+    }
+
+    /// What is billed. The top-level counts leave out compaction and advisors; iterations do not.
+    pub fn parts(&self) -> &[Usage] {
+        match self.iterations.as_deref() {
+            Some(iterations @ [_, ..]) => iterations,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn tokens(&self) -> Tokens {
+        let sum = |count: fn(&Usage) -> Option<u32>| self.parts().iter().filter_map(count).fold(0, u32::saturating_add);
+        Tokens {
+            input: sum(|usage| usage.input_tokens),
+            output: sum(|usage| usage.output_tokens),
+            cache_read: sum(|usage| usage.cache_read_input_tokens),
+            cache_write: sum(|usage| usage.cache_creation_input_tokens),
+        }
+    }
+
+    /// The part of the cache writes that lasts an hour, and costs more.
+    pub fn hour_cache_writes(&self) -> u32 {
+        self.cache_creation.and_then(|split| split.ephemeral_1h_input_tokens).unwrap_or(0)
+    }
+
+    pub fn web_searches(&self) -> u32 {
+        self.server_tool_use.and_then(|tools| tools.web_search_requests).unwrap_or(0)
+    }
+}
