@@ -155,6 +155,10 @@ impl Session {
         self.code.get(&code)?.stopped.as_deref()
     }
 
+    pub fn container_of(&self, code: CallIx) -> Option<&str> {
+        self.code.get(&code)?.container.as_deref()
+    }
+
     pub fn source(&self, code: CallIx) -> Source {
         Source::of(self.name(code), &self.input(code))
     }
@@ -167,11 +171,11 @@ impl Session {
         let stored = &self.calls[call];
         let gate = self.gates.get(call);
         match gate.map(|gate| gate.stage) {
-            Some(Stage::Arrived | Stage::AskRun) => return CallStatus::AskRun,
+            Some(Stage::AskRun) => return CallStatus::AskRun,
             Some(Stage::Cleared | Stage::Running) => return CallStatus::Running,
             Some(Stage::Produced | Stage::AskSend) => return CallStatus::AskSend,
-            Some(Stage::Abandoned) => return CallStatus::Abandoned,
-            Some(Stage::Ready | Stage::Sent) | None => {}
+            Some(Stage::Abandoned) if !gate.is_some_and(|gate| gate.refused) => return CallStatus::Abandoned,
+            Some(Stage::Arrived | Stage::Ready | Stage::Sent | Stage::Abandoned) | None => {}
         }
         match gate {
             Some(gate) if gate.refused && gate.started => CallStatus::Withheld,

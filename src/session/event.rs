@@ -5,8 +5,10 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
-use crate::wire::{Block, CallId, DraftChange, Json, Reply, ReplyInfo, Role, Settings, ToolResult};
+use super::{Cost, Time, check::Finding};
+use crate::wire::{
+    Block, Body, Breakage, CallId, DraftChange, Json, Reply, ReplyInfo, Role, Settings, Span, Tokens, ToolResult,
+};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -32,6 +34,17 @@ pub struct Record {
     pub event: Event,
 }
 
+impl Record {
+    /// Drops a message's bodies, which can be read again from the line at `offset`.
+    pub fn leave_bodies_at(&mut self, offset: u64, len: usize) {
+        if let Event::Message(message) = &mut self.event {
+            for (index, block) in message.content.iter_mut().enumerate() {
+                block.body = Body::Span(Span::new(offset, len, index));
+            }
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -42,10 +55,11 @@ pub enum Event {
     Resumed {
         trusted: bool,
     },
+    /// The thread's history starts after `from`, or afresh.
     ThreadStarted {
         from: Option<MessageId>,
-        title: Option<String>,
     },
+    Titled(String),
     Settings(Arc<Settings>),
     Message(NewMessage),
     RequestSent {
@@ -59,6 +73,14 @@ pub enum Event {
     /// History goes on from `to`, in a new container.
     Rewound {
         to: Option<MessageId>,
+    },
+    /// Like `Rewound`, at the start of a fork: what came after `to` is not even shown.
+    Forked {
+        to: Option<MessageId>,
+    },
+    /// The proxy kept the last reply from its program.
+    Undelivered {
+        why: String,
     },
     Gate {
         call: CallId,
@@ -82,6 +104,17 @@ pub enum Event {
     },
     LimitReached(Limit),
     LimitRaised(Limit),
+    /// What is wrong with the request that the thread's history now makes.
+    Findings(Vec<Finding>),
+    /// The container that a request from a log named.
+    ContainerNamed {
+        id: String,
+    },
+    /// Totals from a log whose messages carry only placeholders.
+    UsageReported {
+        tokens: Tokens<u64>,
+        cost: Option<Cost>,
+    },
     /// Something for the reader that is not part of the conversation.
     Note {
         text: String,
@@ -100,6 +133,8 @@ pub enum Origin {
     /// The demo's tools behind the real model.
     DemoLive,
     Proxy,
+    /// A proxy with no gates.
+    Recording,
     Fork {
         of: String,
     },
@@ -129,11 +164,14 @@ pub struct NewMessage {
     /// Shown, but never sent back, and its calls never run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_out: bool,
+    /// The client wrote it, not a person.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub automatic: bool,
 }
 
 impl NewMessage {
     pub fn new(id: Option<MessageId>, role: Role, content: Vec<Block>) -> Self {
-        Self { id, role, content, reply: None, skew_ms: 0, left_out: false }
+        Self { id, role, content, reply: None, skew_ms: 0, left_out: false, automatic: false }
     }
 
     pub fn of_reply(id: Option<MessageId>, reply: Reply, left_out: bool) -> Self {
@@ -153,6 +191,16 @@ pub struct Failure {
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
         Self { cause, message: message.into(), retry_at: None }
+    }
+
+    /// Why a reply cannot be used, if it cannot.
+    pub fn of_reply(reply: &Reply) -> Option<Self> {
+        let cause = match &reply.breakage {
+            Some(Breakage::Error(error)) if error.status() == 400 => Cause::CutOff,
+            Some(_) => Cause::Interrupted,
+            None => Cause::CutOff,
+        };
+        reply.flaw().map(|flaw| Self::new(cause, flaw))
     }
 }
 
@@ -176,6 +224,8 @@ pub struct Problem {
     /// Where in the file, such as `line 12`.
     pub place: String,
     pub what: String,
+    /// Something of the log is missing because of it.
+    pub lost: bool,
 }
 
 /// One step of a client call through its two gates.
@@ -292,7 +342,7 @@ impl fmt::Display for AskReason {
             Self::OutcomeUnknown => f.write_str("outcome unknown: it started and did not finish"),
             Self::Late => f.write_str("the deadline has passed, so its result may come too late"),
             Self::Limit(limit) => write!(f, "limit reached: {limit}"),
-            Self::ForeignLog => f.write_str("this log was written elsewhere, or is damaged"),
+            Self::ForeignLog => f.write_str("it comes from a log that was forked, damaged or written elsewhere"),
             Self::Cancelled => f.write_str("you cancelled before it started"),
             Self::Edited => f.write_str("you changed it"),
         }

@@ -1,8 +1,8 @@
 //! The fold. It accepts any events in any order: a log may be damaged, or only the tail of one.
 
 use super::{
-    AskReason, Cause, DraftBlock, Ending, Entry, Event, Failure, GateStep, MessageIx, Notice, NoticeIx, NoticeKind,
-    Phase, Record, Session, Stage, Thread, ThreadId, Time,
+    AskReason, Cause, DraftBlock, Ending, Entry, Event, Failure, Flagged, GateStep, MAX_PROBLEMS, Notice, NoticeIx,
+    NoticeKind, Origin, Phase, Record, Session, Stage, Thread, ThreadId, Time,
 };
 use crate::wire::{CallId, DraftChange};
 
@@ -13,12 +13,11 @@ impl Session {
         match event {
             Event::Opened(origin) => self.origin = Some(origin),
             Event::Resumed { trusted } => self.resume(trusted),
-            Event::ThreadStarted { from, title } => {
-                let head = from.and_then(|from| self.find_message(from));
-                let thread = self.thread_mut(id);
-                (thread.head, thread.title) = (head, title);
+            Event::ThreadStarted { from } => {
+                self.thread_mut(id).head = from.and_then(|from| self.find_message(from));
             }
             Event::Settings(settings) => self.thread_mut(id).settings = Some(settings),
+            Event::Titled(title) => self.thread_mut(id).title = Some(title),
             Event::Message(message) => self.add_message(id, at, message),
             Event::RequestSent { exchange } => {
                 self.last_exchange = self.last_exchange.max(exchange);
@@ -31,6 +30,12 @@ impl Session {
                 self.set_phase(id, Phase::Due);
             }
             Event::Rewound { to } => self.rewind(id, at, to.and_then(|to| self.find_message(to))),
+            Event::Forked { to } => self.fork(id, at, to.and_then(|to| self.find_message(to))),
+            Event::Undelivered { why } => {
+                self.abandon_pending(id);
+                self.add_notice(id, at, NoticeKind::Warning(why));
+                self.set_phase(id, Phase::Idle);
+            }
             Event::Gate { call, step } => self.step_gate(id, at, &call, *step),
             Event::Queued { text } => self.thread_mut(id).queued.push(text),
             Event::Unqueued => self.thread_mut(id).queued.clear(),
@@ -58,7 +63,17 @@ impl Session {
                 }
             }
             Event::Note { text } => drop(self.add_notice(id, at, NoticeKind::Note(text))),
-            Event::Damaged(problem) => self.problems.push(problem),
+            Event::Findings(findings) => {
+                for finding in findings {
+                    self.findings.push(Flagged { block: self.block_at_fault(id, &finding), thread: id, finding });
+                }
+            }
+            Event::ContainerNamed { id: container } => self.thread_mut(id).container = Some(container),
+            Event::UsageReported { tokens, cost } => self.totals.reported = Some((tokens, cost)),
+            Event::Damaged(problem) => {
+                self.problem_count += 1;
+                self.problems.extend((self.problem_count <= MAX_PROBLEMS).then_some(problem));
+            }
         }
     }
 
@@ -121,7 +136,9 @@ impl Session {
         self.grants.clear();
         for id in self.threads.keys().copied().collect::<Vec<_>>() {
             for call in self.thread(id).pending.clone() {
-                if self.gates.get(call).is_some_and(|gate| gate.stage == Stage::Running) {
+                if self.origin != Some(Origin::Proxy)
+                    && self.gates.get(call).is_some_and(|gate| gate.stage == Stage::Running)
+                {
                     self.suspect(call);
                 }
                 self.gates.resume(call, trusted);
@@ -133,37 +150,6 @@ impl Session {
                 self.set_phase(id, Phase::Due);
             }
         }
-    }
-
-    fn rewind(&mut self, id: ThreadId, at: Option<Time>, to: Option<MessageIx>) {
-        let dropped: Vec<_> = self.ancestors(self.thread(id).head).take_while(|&message| Some(message) != to).collect();
-        let calls: Vec<_> = dropped
-            .iter()
-            .flat_map(|&message| self.blocks_of(message))
-            .filter_map(|block| self.blocks[block].call)
-            .collect();
-        for call in calls {
-            self.suspect(call);
-            if self.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
-                self.gates.close(call, Stage::Abandoned);
-            }
-            if self.is_code(call) && self.calls[call].result.is_none() {
-                self.code.entry(call).or_default().abandoned = true;
-            }
-        }
-        let note = match dropped.len() {
-            0 => "Going on in a new container.",
-            _ => "Went back to an earlier point. The model will write new code, and calls that already ran will ask.",
-        };
-        self.add_notice(id, at, NoticeKind::Note(note.to_owned()));
-        let due = to.is_some_and(|to| self.messages[to].role != crate::wire::Role::Assistant);
-        self.set_phase(id, if due { Phase::Due } else { Phase::Idle });
-        let thread = self.thread_mut(id);
-        thread.head = to;
-        (thread.container, thread.container_expires, thread.paused_at) = (None, None, None);
-        (thread.failures, thread.delivery_unknown) = (0, false);
-        thread.pending.clear();
-        thread.open_server_calls.clear();
     }
 }
 

@@ -218,11 +218,26 @@ impl Gates {
     }
 
     pub(super) fn close(&mut self, call: CallIx, stage: Stage) {
-        self.change(call, |_| stage);
+        self.change(call, |gate| {
+            // The history now holds the same text.
+            gate.output.take_if(|_| stage == Stage::Sent && gate.written.is_none());
+            stage
+        });
     }
 
     pub(super) fn resume(&mut self, call: CallIx, trusted: bool) {
         self.change(call, |gate| gate.resume(trusted));
+    }
+
+    /// Opens a call again in a fork. Its recorded result, if it has one, waits to be sent or changed.
+    pub(super) fn reopen(&mut self, call: CallIx, recorded: Option<ToolResult>) {
+        self.change(call, |gate| {
+            (gate.foreign, gate.and_send, gate.send_by) = (true, false, None);
+            if gate.written.is_none() && recorded.is_some() {
+                (gate.output, gate.started, gate.ending) = (recorded, true, Some(Ending::Returned));
+            }
+            if gate.result().is_some() { Stage::Produced } else { Stage::Arrived }
+        });
     }
 
     /// Puts a waiting call back to be judged.

@@ -1,10 +1,10 @@
 //! Adding a message: its blocks are linked to calls, results and code by id, across the session.
 
 use super::{
-    BlockIx, Call, CallIx, Entry, Fingerprint, Gate, Message, MessageIx, NewMessage, NoticeKind, Phase, Session, Spent,
-    Stage, StoredBlock, ThreadId, Time,
+    BlockIx, Call, CallIx, Entry, Fingerprint, Gate, Message, MessageIx, NewMessage, NoticeKind, Origin, Phase,
+    Session, Spent, Stage, StoredBlock, ThreadId, Time,
 };
-use crate::wire::{Block, CallKind, IdKey, Kind, ReplyInfo, Role, Summary};
+use crate::wire::{Block, CallKind, IdKey, Kind, ReplyInfo, Role, Source, Summary};
 
 impl Session {
     pub(super) fn add_message(&mut self, id: ThreadId, at: Option<Time>, new: NewMessage) {
@@ -48,6 +48,7 @@ impl Session {
             at,
             reply: None,
             left_out: new.left_out,
+            automatic: new.automatic,
             settled: false,
             first_block: None,
             last_block: None,
@@ -58,14 +59,19 @@ impl Session {
         if !new.left_out {
             thread.head = Some(message);
             if new.role == Role::Assistant {
-                for call in std::mem::take(&mut thread.pending) {
-                    if self.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
-                        self.gates.close(call, Stage::Abandoned);
-                    }
-                }
+                self.abandon_pending(id);
+                self.thread_mut(id).pending.clear();
             }
         }
         message
+    }
+
+    pub(super) fn abandon_pending(&mut self, id: ThreadId) {
+        for &call in &self.threads.entry(id).or_default().pending {
+            if self.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
+                self.gates.close(call, Stage::Abandoned);
+            }
+        }
     }
 
     fn note_container(&mut self, id: ThreadId, at: Option<Time>, reply: &ReplyInfo, skew_ms: i64) {
@@ -139,6 +145,9 @@ impl Session {
             self.totals.tool_calls += 1;
             self.totals.programmatic_calls += u64::from(summary.caller.is_some());
         }
+        if summary.name.as_deref() == Some(Source::PYTHON_TOOL) && kind == CallKind::Server {
+            self.code.entry(call).or_default().container = self.thread(thread).container.clone();
+        }
         match kind {
             _ if left_out => {}
             CallKind::Client => self.await_result(thread, call, at),
@@ -149,7 +158,7 @@ impl Session {
 
     fn await_result(&mut self, thread: ThreadId, call: CallIx, at: Option<Time>) {
         self.thread_mut(thread).pending.push(call);
-        if self.origin.is_none() {
+        if matches!(self.origin, None | Some(Origin::Recording)) {
             return;
         }
         let fingerprint = Fingerprint::of(self.name(call), &self.input(call));

@@ -5,6 +5,7 @@
 
 mod advice;
 mod calls;
+pub mod check;
 mod clocks;
 mod event;
 mod fold;
@@ -13,9 +14,11 @@ mod history;
 mod link;
 mod prices;
 mod repeats;
+mod rewind;
 mod sites;
 mod table;
 mod thread;
+mod threader;
 mod time;
 mod totals;
 
@@ -36,10 +39,13 @@ pub use repeats::Fingerprint;
 pub use sites::CodeSites;
 pub use table::{BlockIx, CallIx, Ix, MessageIx, NoticeIx, ReplyIx, Table};
 pub use thread::{DraftBlock, Entry, Phase, Spent, Thread};
+pub use threader::Threader;
 pub use time::Time;
 pub use totals::{Activity, Totals};
 
 use crate::wire::{Body, CallKind, IdKey, Json, Kind, Role, Span, Tokens};
+
+pub const MAX_PROBLEMS: usize = 10_000;
 
 /// Fetches the bodies that were left in their file.
 pub trait Bodies: Send + Sync {
@@ -60,7 +66,10 @@ pub struct Session {
     pub grants: Vec<Grant>,
     pub breakpoints: Vec<Breakpoint>,
     pub totals: Totals,
+    /// The first [`MAX_PROBLEMS`] of `problem_count`.
     pub problems: Vec<Problem>,
+    pub problem_count: usize,
+    pub findings: Vec<Flagged>,
     pub last_exchange: ExchangeId,
     pub first_at: Option<Time>,
     pub last_at: Option<Time>,
@@ -83,8 +92,10 @@ pub struct Message {
     pub at: Option<Time>,
     pub reply: Option<ReplyIx>,
     pub left_out: bool,
+    /// The client wrote it, not a person.
+    pub automatic: bool,
     /// No server call is open after it, so history can go on from here in a new container.
-    settled: bool,
+    pub settled: bool,
     first_block: Option<BlockIx>,
     last_block: Option<BlockIx>,
 }
@@ -121,6 +132,7 @@ struct CodeBlock {
     /// The operator denied all its later calls, with this reason.
     stopped: Option<String>,
     abandoned: bool,
+    container: Option<String>,
 }
 
 #[derive(Debug)]
@@ -128,6 +140,14 @@ pub struct ReplyStats {
     pub tokens: Tokens,
     pub cost: Cost,
     model: u32,
+}
+
+/// A finding, and the block that it is about.
+#[derive(Debug)]
+pub struct Flagged {
+    pub finding: check::Finding,
+    pub thread: ThreadId,
+    pub block: Option<BlockIx>,
 }
 
 #[derive(Debug)]
@@ -189,8 +209,8 @@ impl Session {
         self.message_ids.get(IdKey(id.0))
     }
 
-    pub fn id_of_message(&self, message: MessageIx) -> Option<MessageId> {
-        self.message_ids.key_of(message).map(|key| MessageId(key.0))
+    pub fn message_ids(&self) -> HashMap<MessageIx, MessageId> {
+        self.message_ids.iter().map(|(key, message)| (message, MessageId(key.0))).collect()
     }
 
     fn intern(&mut self, name: &str) -> u32 {

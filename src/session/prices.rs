@@ -5,7 +5,7 @@ use std::{fmt, ops::AddAssign};
 use crate::wire::Usage;
 
 /// Billionths of a dollar.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Cost(pub u64);
 
 impl Cost {

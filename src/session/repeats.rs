@@ -49,6 +49,11 @@ impl Session {
         })
     }
 
+    /// Whether any call could turn out to be a repeat.
+    pub fn has_suspects(&self) -> bool {
+        !self.repeats.suspects.is_empty()
+    }
+
     pub(super) fn suspect(&mut self, call: CallIx) {
         // A copied log has results but no record of the runs behind them.
         let ran = |gate: &&super::Gate| gate.started || (gate.result().is_none() && self.calls[call].result.is_some());

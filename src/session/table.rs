@@ -79,7 +79,7 @@ impl<I> Default for KeyMap<I> {
     }
 }
 
-impl<I: Ix + PartialEq> KeyMap<I> {
+impl<I: Ix> KeyMap<I> {
     fn halves(key: IdKey) -> [u32; 2] {
         [(key.0 >> 32) as u32, key.0 as u32]
     }
@@ -92,9 +92,7 @@ impl<I: Ix + PartialEq> KeyMap<I> {
         self.0.insert(Self::halves(key), row);
     }
 
-    /// The reverse of `get`, by search.
-    pub fn key_of(&self, row: I) -> Option<IdKey> {
-        let ([high, low], _) = self.0.iter().find(|(_, found)| **found == row)?;
-        Some(IdKey(u64::from(*high) << 32 | u64::from(*low)))
+    pub fn iter(&self) -> impl Iterator<Item = (IdKey, I)> {
+        self.0.iter().map(|([high, low], row)| (IdKey(u64::from(*high) << 32 | u64::from(*low)), *row))
     }
 }

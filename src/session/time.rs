@@ -39,6 +39,14 @@ impl Time {
         Duration::from_millis((self.millis() - earlier.millis()).try_into().unwrap_or(0))
     }
 
+    /// How far ahead the clock is that wrote this `Date` header between `sent` and `received`.
+    /// The header has whole seconds, so a difference that it cannot prove counts as none.
+    pub fn skew_from(self, sent: Self, received: Self) -> i64 {
+        let ahead = (self.millis() - received.millis()).max(0);
+        let behind = (self.millis() + 1000 - sent.millis()).min(0);
+        ahead + behind
+    }
+
     pub fn timestamp(self) -> Timestamp {
         Timestamp::from_millisecond(self.millis()).unwrap_or(Timestamp::MAX)
     }

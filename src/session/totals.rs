@@ -15,7 +15,8 @@ pub enum Activity {
 
 #[derive(Debug, Default)]
 pub struct Totals {
-    pub tokens: Tokens<u64>,
+    tokens: Tokens<u64>,
+    pub(super) reported: Option<(Tokens<u64>, Option<Cost>)>,
     pub tool_calls: u64,
     pub programmatic_calls: u64,
     pub tool_errors: u64,
@@ -33,7 +34,11 @@ pub struct Totals {
 impl Totals {
     /// `None` if some model has no known price.
     pub fn cost(&self) -> Option<Cost> {
-        (!self.unpriced).then_some(self.cost)
+        self.reported.map_or((!self.unpriced).then_some(self.cost), |(_, cost)| cost)
+    }
+
+    pub fn tokens(&self) -> Tokens<u64> {
+        self.reported.map_or(self.tokens, |(tokens, _)| tokens)
     }
 
     pub fn time_in(&self, activity: Activity) -> Duration {

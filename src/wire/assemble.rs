@@ -30,6 +30,15 @@ pub enum Assembled {
     Reply(Box<Reply>),
 }
 
+impl Assembled {
+    pub fn into_reply(self) -> Option<Reply> {
+        match self {
+            Self::Reply(reply) => Some(*reply),
+            Self::Draft(_) => None,
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct StreamEvent<'a> {
     #[serde(borrow, rename = "type")]
@@ -112,6 +121,10 @@ impl Assembler {
         Ok(())
     }
 
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
     /// The input has ended. A reply that is still open is incomplete.
     pub fn finish(&mut self, emit: &mut impl FnMut(Assembled)) {
         if let Some(open) = self.open.take() {
@@ -120,7 +133,7 @@ impl Assembler {
     }
 
     /// Part of the open reply was lost, so it cannot be trusted.
-    pub fn spoil(&mut self, why: String) {
+    fn spoil(&mut self, why: String) {
         if let Some(open) = &mut self.open {
             open.malformed.get_or_insert(why);
         }

@@ -144,6 +144,13 @@ pub struct Span {
     pub index: u32,
 }
 
+impl Span {
+    /// Readers refuse lines long before their length or block count could overflow.
+    pub fn new(offset: u64, len: usize, index: usize) -> Self {
+        Self { offset, len: NonZeroU32::new(len as u32).unwrap_or(NonZeroU32::MIN), index: index as u32 }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Body {
     Inline(Json),
@@ -211,6 +218,18 @@ pub fn content_text(content: &Raw) -> Cow<'_, str> {
         (None, None) => block.get().to_owned(),
     };
     content.items().into_iter().map(part).collect()
+}
+
+/// The media type of a base64 image, by its bytes, if it is one that the API takes.
+pub fn image_type(base64: &str) -> Option<&'static str> {
+    let start = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, base64.get(..16)?).ok()?;
+    match start[..] {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', .., b'W', b'E', b'B', b'P'] => Some("image/webp"),
+        _ => None,
+    }
 }
 
 /// The answer to a client call.

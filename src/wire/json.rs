@@ -1,6 +1,13 @@
 //! JSON kept as text. Key order, duplicate keys and the spelling of numbers all survive.
 
-use std::{borrow::Cow, fmt, ops::Deref, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt,
+    ops::Deref,
+    sync::{Arc, LazyLock},
+};
+
+use memchr::memmem::Finder;
 
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
@@ -122,6 +129,21 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
         }
         deserializer.deserialize_bytes(Lossy)
     }
+}
+
+/// Whether JSON text escapes half of a surrogate pair without the other half.
+pub fn has_lone_surrogate(json: &[u8]) -> bool {
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u"));
+    let unit = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u").filter(|digits| digits[0] | 0x20 == b'd')?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let is_escape = |at: usize| json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
+    ESCAPE.find_iter(json).any(|at| match unit(at) {
+        Some(0xD800..=0xDBFF) => is_escape(at) && !matches!(unit(at + 6), Some(0xDC00..)),
+        Some(0xDC00..) => is_escape(at) && !matches!(at.checked_sub(6).and_then(unit), Some(0xD800..=0xDBFF)),
+        _ => false,
+    })
 }
 
 /// Reading into raw JSON. A value of another type, and `null`, both read as absent.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, CallKind, Json, Kind, Raw, RawExt, Usage, content_blocks};
+use super::{Assembled, Assembler, Block, CallKind, Json, Kind, Raw, RawExt, SseDecoder, Usage, content_blocks};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -66,10 +66,40 @@ pub struct ApiError {
     pub message: String,
 }
 
+const ERROR_KINDS: [(u16, &str); 8] = [
+    (400, "invalid_request_error"),
+    (401, "authentication_error"),
+    (402, "billing_error"),
+    (403, "permission_error"),
+    (404, "not_found_error"),
+    (413, "request_too_large"),
+    (429, "rate_limit_error"),
+    (529, "overloaded_error"),
+];
+
 impl ApiError {
     /// From an error body or an `error` event.
     pub fn of(body: &Raw) -> Option<Self> {
         body.field("error")?.read()
+    }
+
+    /// From the body of a failed response, which a gateway may have written.
+    pub fn of_response(body: &str) -> Self {
+        let plain = || Self { kind: String::new(), message: body[..body.floor_char_boundary(300)].trim().to_owned() };
+        serde_json::from_str(body).ok().and_then(Self::of).unwrap_or_else(plain)
+    }
+
+    /// The status that goes with this type of error.
+    pub fn status(&self) -> u16 {
+        ERROR_KINDS.iter().find(|(_, kind)| *kind == self.kind).map_or(500, |(status, _)| *status)
+    }
+
+    pub fn kind_of(status: u16) -> &'static str {
+        ERROR_KINDS.iter().find(|(known, _)| *known == status).map_or("api_error", |(_, kind)| kind)
+    }
+
+    pub fn describe(&self, status: u16) -> String {
+        format!("{}: {}", format!("HTTP {status} {}", self.kind).trim_end(), self.message)
     }
 
     pub fn body(kind: &str, message: &str) -> Json {
@@ -102,6 +132,17 @@ impl Reply {
         Ok(Self { info: serde_json::from_str(message.get())?, content, ..Self::default() })
     }
 
+    /// From a whole stream that holds one reply.
+    pub fn of_stream(text: &str) -> Option<Self> {
+        let (mut decoder, mut assembler, mut replies) = (SseDecoder::default(), Assembler::default(), Vec::new());
+        let mut emit = |assembled: Assembled| replies.extend(assembled.into_reply());
+        let mut on_data = |data: &str| drop(assembler.push(data, &mut emit));
+        decoder.push(text.as_bytes(), &mut on_data);
+        decoder.finish(&mut on_data);
+        assembler.finish(&mut emit);
+        replies.pop().filter(|_| replies.is_empty())
+    }
+
     /// Why this reply must run nothing and stay out of history, if so.
     pub fn flaw(&self) -> Option<String> {
         match &self.breakage {
@@ -115,6 +156,11 @@ impl Reply {
         if reason == "refusal" {
             let details = self.info.stop_details.as_ref().and_then(|details| details.text_at("explanation"));
             return Some(format!("the model refused. {}", details.unwrap_or_default()).trim_end().into());
+        }
+        let mut seen = HashSet::new();
+        // A decision binds to an id, so a call without one of its own can never be run.
+        if self.ids(|kind| matches!(kind, Kind::Call(_))).any(|id| id.is_none() || !seen.insert(id)) {
+            return Some("the reply has a call whose id is missing or repeated".into());
         }
         let answered: HashSet<_> = self.ids(|kind| kind == Kind::ServerResult).collect();
         let client_calls = self.ids(|kind| kind == Kind::Call(CallKind::Client)).next().is_some();

@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{MapAccess, Visitor},
+};
 
-use super::{Json, Object, Raw, RawExt, Role};
+use super::{Json, Object, Raw, RawExt, Role, Text};
 
 /// The API's own limit on a request.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -22,22 +25,59 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn of_request<'a>(fields: impl IntoIterator<Item = (Cow<'a, str>, &'a Raw)>) -> Self {
-        let mut body = Object::default();
-        for (key, value) in fields {
-            if !matches!(&*key, "messages" | "container" | "stream") {
-                body.set(&key, value.into());
-            }
-        }
-        Self { body, ..Self::default() }
-    }
-
     pub fn model(&self) -> Option<Cow<'_, str>> {
         self.body.get("model")?.text()
     }
 
     pub fn tools(&self) -> Vec<&Raw> {
         self.body.get("tools").map(|tools| tools.items()).unwrap_or_default()
+    }
+}
+
+/// A request that someone else wrote.
+#[derive(Default)]
+pub struct Request<'a> {
+    pub settings: Settings,
+    pub messages: Vec<&'a Raw>,
+    pub container: Option<String>,
+    pub stream: bool,
+}
+
+impl<'a> Request<'a> {
+    /// One pass over the body, which may be many megabytes of history.
+    pub fn parse(body: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(body)
+    }
+}
+
+impl<'de> Deserialize<'de> for Request<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Body;
+        impl<'de> Visitor<'de> for Body {
+            type Value = Request<'de>;
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a request body")
+            }
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Request<'de>, A::Error> {
+                let mut request = Request::default();
+                while let Some(key) = map.next_key::<Text>()? {
+                    if &*key == "messages" {
+                        request.messages.extend(map.next_value::<Vec<&Raw>>()?);
+                        continue;
+                    }
+                    let value: &Raw = map.next_value()?;
+                    match &*key {
+                        "container" => {
+                            request.container = value.field("id").unwrap_or(value).text().map(Cow::into_owned)
+                        }
+                        "stream" => request.stream = value.get() == "true",
+                        _ => request.settings.body.set(&key, value.into()),
+                    }
+                }
+                Ok(request)
+            }
+        }
+        deserializer.deserialize_map(Body)
     }
 }
 

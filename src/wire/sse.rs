@@ -9,6 +9,7 @@ use super::{Block, Json, Kind, Object, RawExt, ReplyInfo};
 pub struct SseDecoder {
     line: Vec<u8>,
     data: Vec<u8>,
+    between_events: bool,
 }
 
 impl SseDecoder {
@@ -26,8 +27,13 @@ impl SseDecoder {
         self.push(b"\n\n", on_data);
     }
 
+    pub fn is_between_events(&self) -> bool {
+        self.between_events && self.line.is_empty()
+    }
+
     fn end_line(&mut self, on_data: &mut impl FnMut(&str)) {
         let line = self.line.trim_ascii_end();
+        self.between_events = line.is_empty();
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');

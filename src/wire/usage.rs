@@ -34,7 +34,7 @@ struct ServerToolUse {
     web_search_requests: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens<N = u32> {
     pub input: N,
     pub output: N,

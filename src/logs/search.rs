@@ -1,0 +1,184 @@
+//! Searching decoded text at the speed of a byte search.
+//!
+//! The pattern is rewritten to match every way that JSON could spell a match. Only the lines where
+//! that is found are parsed, and the real pattern then decides on their decoded strings.
+
+use std::{borrow::Cow, io, ops::Range};
+
+use regex::{Regex, RegexBuilder, bytes};
+use regex_syntax::hir::{Class, Hir, HirKind};
+
+use super::{
+    Log,
+    chunks::{self, Chunk, trimmed},
+    formats::blocks_in_line,
+};
+use crate::wire::{Json, Raw, RawExt, Span};
+
+/// Fields that are structure or ciphertext, and would only give noise.
+const NOT_TEXT: [&str; 8] =
+    ["type", "caller", "signature", "source", "is_error", "encrypted_content", "encrypted_index", "encrypted_stdout"];
+const MAX_DEPTH: usize = 64;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PatternOptions {
+    pub literal: bool,
+    pub ignore_case: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    pub regex: Regex,
+    in_json: bytes::Regex,
+    /// No usual encoder escapes a letter, digit or space, so that is looked for separately.
+    escaped_letter: bytes::Regex,
+}
+
+pub struct Hit {
+    /// From 1, counted from the start of the range searched.
+    pub line: u64,
+    pub span: Span,
+    pub block: Json,
+    /// The matching lines of the block's text.
+    pub lines: Vec<String>,
+}
+
+impl Pattern {
+    pub fn new(pattern: &str, options: PatternOptions) -> Result<Self, regex::Error> {
+        let pattern = if options.literal { regex::escape(pattern) } else { pattern.to_owned() };
+        let regex = RegexBuilder::new(&pattern).case_insensitive(options.ignore_case).multi_line(true).build()?;
+        let hir = regex_syntax::ParserBuilder::new().case_insensitive(options.ignore_case).build().parse(&pattern);
+        // The empty pattern lets every line through, which is slow but right.
+        let in_json = bytes::Regex::new(&hir.map(|hir| spellings(&hir)).unwrap_or_default())
+            .or_else(|_| bytes::Regex::new(""))?;
+        Ok(Self {
+            regex,
+            in_json,
+            escaped_letter: bytes::Regex::new(r"\\u00(?:20|3[0-9]|[46][1-9a-fA-F]|[57][0-9aA])")?,
+        })
+    }
+
+    /// What a person types into a search box: plain text, in any case unless it has a capital.
+    pub fn typed(text: &str) -> Option<Self> {
+        Self::new(text, PatternOptions { literal: true, ignore_case: !text.chars().any(char::is_uppercase) }).ok()
+    }
+
+    /// The lines of a block's text, code, input or result that match.
+    pub fn lines_in(&self, block: &Raw) -> Vec<String> {
+        let mut lines = Vec::new();
+        if self.in_json.is_match(block.get().as_bytes()) || self.escaped_letter.is_match(block.get().as_bytes()) {
+            self.walk(block, false, 0, &mut lines);
+        }
+        lines
+    }
+
+    /// In `data`, every key and value was written by a model or a tool, so all of it counts.
+    fn walk(&self, json: &Raw, data: bool, depth: usize, lines: &mut Vec<String>) {
+        if depth < MAX_DEPTH && (json.is_object() || json.is_array()) {
+            for (key, value) in json.fields().into_iter().filter(|(key, _)| data || !NOT_TEXT.contains(&&**key)) {
+                let found = lines.len();
+                self.walk(value, data || key == "input", depth + 1, lines);
+                if data && lines.len() == found && self.regex.is_match(&key) {
+                    lines.push(format!("{key}: {}", value.get()));
+                }
+            }
+            return json.items().into_iter().for_each(|item| self.walk(item, data, depth + 1, lines));
+        }
+        let text: Cow<str> = json.display();
+        let (found, mut from) = (lines.len(), 0);
+        while let Some(hit) =
+            text.get(from..).filter(|rest| !rest.is_empty()).and_then(|_| self.regex.find_at(&text, from))
+        {
+            let start = text[..hit.start()].rfind('\n').map_or(0, |newline| newline + 1);
+            let end = text[hit.end()..].find('\n').map_or(text.len(), |newline| hit.end() + newline);
+            lines.push(text[start..end].to_owned());
+            from = end + 1;
+        }
+        // A result is often JSON itself, with escapes of its own.
+        if lines.len() == found && depth < MAX_DEPTH && text.starts_with(['{', '[']) && text.contains('\\') {
+            serde_json::from_str::<&Raw>(&text).into_iter().for_each(|inner| self.walk(inner, true, depth + 1, lines));
+        }
+    }
+
+    fn hits_in(&self, chunk: &Chunk) -> Vec<Hit> {
+        let (bytes, mut hits, mut from, mut line) = (chunk.bytes, Vec::new(), 0, 1);
+        let next = |regex: &bytes::Regex, from| regex.find_at(bytes, from).map_or(usize::MAX, |found| found.start());
+        let mut candidates = [&self.in_json, &self.escaped_letter].map(|regex| (regex, next(regex, 0)));
+        while let Some(at) = candidates.iter().map(|(_, at)| *at).min().filter(|&at| at < bytes.len()) {
+            let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |newline| newline + 1);
+            let end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |newline| at + newline);
+            line += memchr::memchr_iter(b'\n', &bytes[from..start]).count() as u64;
+            let (offset, text) = trimmed(chunk.offset + start as u64, &bytes[start..end]);
+            for (index, block) in
+                simdutf8::basic::from_utf8(text).map(blocks_in_line).unwrap_or_default().into_iter().enumerate()
+            {
+                let lines = self.lines_in(&block);
+                if !lines.is_empty() {
+                    hits.push(Hit { line, span: Span::new(offset, text.len(), index), block, lines });
+                }
+            }
+            from = start;
+            for (regex, at) in candidates.iter_mut().filter(|(_, at)| *at <= end) {
+                *at = next(regex, bytes.len().min(end + 1));
+            }
+        }
+        hits
+    }
+}
+
+/// A pattern for all the JSON spellings of what `hir` matches, escaped once or more. It may match more.
+fn spellings(hir: &Hir) -> String {
+    let all = |parts: &[Hir]| parts.iter().map(spellings).collect::<Vec<_>>();
+    match hir.kind() {
+        HirKind::Empty | HirKind::Look(_) => String::new(),
+        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).chars().map(char_spellings).collect(),
+        HirKind::Class(Class::Unicode(class)) if class.iter().map(|range| range.len()).sum::<usize>() <= 12 => {
+            format!(
+                "(?:{})",
+                class
+                    .iter()
+                    .flat_map(|range| range.start()..=range.end())
+                    .map(char_spellings)
+                    .collect::<Vec<_>>()
+                    .join("|")
+            )
+        }
+        HirKind::Class(_) => r"(?:[^\n]|\\+[^u\n]|(?:\\+u[[:xdigit:]]{4}){1,2})".to_owned(),
+        HirKind::Repetition(repeat) if repeat.min == 0 => format!("(?:{})*?", spellings(&repeat.sub)),
+        HirKind::Repetition(repeat) => format!("(?:{})+?", spellings(&repeat.sub)),
+        HirKind::Capture(group) => spellings(&group.sub),
+        HirKind::Concat(parts) => all(parts).concat(),
+        HirKind::Alternation(parts) => format!("(?:{})", all(parts).join("|")),
+    }
+}
+
+fn char_spellings(c: char) -> String {
+    if c.is_ascii_alphanumeric() || c == ' ' {
+        return c.to_string();
+    }
+    let units: String =
+        c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\{{1,2}}u(?i-u:{unit:04x})")).collect();
+    let short = match c {
+        '\n' => r"\\{1,2}n".to_owned(),
+        '\t' => r"\\{1,2}t".to_owned(),
+        '\r' => r"\\{1,2}r".to_owned(),
+        '\u{8}' | '\u{c}' => r"\\{1,2}[bf]".to_owned(),
+        '"' | '\\' | '/' => format!(r"\\{{0,3}}\x{:02x}", c as u8),
+        _ => format!(r"\x{{{:x}}}", c as u32),
+    };
+    format!("(?:{short}|{units})")
+}
+
+impl Log {
+    /// Gives each matching block on the lines that start in `range`, in order, until `take` says no.
+    /// Only for a log that [`is_indexed`](Log::is_indexed).
+    pub fn search(&self, pattern: &Pattern, range: Range<u64>, mut take: impl FnMut(Hit) -> bool) -> io::Result<()> {
+        let mut lines_before = 0;
+        let work = |chunk: Chunk| (pattern.hits_in(&chunk), memchr::memchr_iter(b'\n', chunk.bytes).count() as u64);
+        chunks::scan(&self.file, range.start..range.end.min(self.file.size()?), work, |(hits, lines)| {
+            let go_on = hits.into_iter().all(|hit| take(Hit { line: lines_before + hit.line, ..hit }));
+            lines_before += lines;
+            go_on
+        })
+    }
+}
