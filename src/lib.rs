@@ -3,7 +3,14 @@
 
 #![forbid(unsafe_code)]
 
+pub mod demo;
 pub mod engine;
+pub mod logs;
+pub mod net;
+pub mod runtime;
+pub mod sandbox;
+pub mod secrets;
 pub mod session;
 pub mod text;
+pub mod tools;
 pub mod wire;

@@ -2,7 +2,7 @@
 
 use super::{Engine, GateKind, Turn, Verdict, input};
 use crate::{
-    session::{AskReason, Breakpoint, CallIx, Cost, Decider, Ending, Gate, GateStep, Grant, Limit, Stage},
+    session::{AskReason, Breakpoint, CallIx, Cost, Decider, Ending, Gate, GateStep, Grant, Limit, Origin, Stage},
     wire::{Raw, RawExt, ToolResult},
 };
 
@@ -41,6 +41,10 @@ impl Turn<'_> {
 
     fn judge_run(&self, call: CallIx, gate: &Gate) -> GateStep {
         let ask = |why| GateStep::AskedToRun { why };
+        if gate.started && self.is_proxy() {
+            // The program has it, and outlived our restart.
+            return GateStep::Started;
+        }
         if gate.outcome_unknown() {
             return ask(AskReason::OutcomeUnknown);
         }
@@ -134,7 +138,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn is_proxy(&self) -> bool {
-        self.session.origin == Some(crate::session::Origin::Proxy)
+        matches!(self.session.origin, Some(Origin::Proxy | Origin::Recording))
     }
 
     pub(super) fn has_back_end(&self, call: CallIx) -> bool {

@@ -1,11 +1,11 @@
 //! Driving a live conversation: starting tools, answering pauses, sending and retrying requests.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use super::{ApiNews, Effect, MAIN, Turn};
 use crate::{
-    session::{CallIx, Cause, Ending, Event, ExchangeId, Failure, GateStep, NewMessage, Phase, Stage},
-    wire::{Block, Breakage, CallId, Json, Kind, RawExt, Reply, Role, ToolResult, text_block},
+    session::{CallIx, Cause, Ending, Event, ExchangeId, Failure, GateStep, NewMessage, Phase, Stage, check::Finding},
+    wire::{Block, CallId, Json, Kind, RawExt, Reply, Role, ToolResult, text_block},
 };
 
 const RETRIES: u32 = 2;
@@ -89,43 +89,31 @@ impl Turn<'_> {
         }
         match news {
             ApiNews::Draft(change) => self.emit(MAIN, Event::Draft(change)),
-            ApiNews::Failed { failure, should_retry, retry_after } => self.fail(failure, should_retry, retry_after),
+            ApiNews::Failed(failure) => self.fail(failure, None, None),
+            ApiNews::Refused { status, error, should_retry, retry_after } => {
+                if status == 400 {
+                    self.emit(MAIN, Event::Findings(vec![Finding::of_refusal(&error.message)]));
+                }
+                self.fail(Failure::new(Cause::Status(status), error.describe(status)), should_retry, retry_after);
+            }
             ApiNews::Replied { reply, skew_ms } => {
-                let flaw = self.record_reply(MAIN, *reply, skew_ms);
-                flaw.into_iter().for_each(|failure| self.fail(failure, None, None));
+                let failure = Failure::of_reply(&reply).or_else(|| self.reused_id(&reply));
+                // A bare error event is no message.
+                if reply.breakage.is_none() || reply.info.id.is_some() {
+                    let message = NewMessage::of_reply(Some(self.session.next_message_id()), *reply, failure.is_some());
+                    self.emit(MAIN, Event::Message(NewMessage { skew_ms, ..message }));
+                }
+                failure.into_iter().for_each(|failure| self.fail(failure, None, None));
             }
         }
     }
 
-    /// Adds a reply to a thread. One that cannot be used is left out of history, and its failure returned.
-    pub(super) fn record_reply(
-        &mut self,
-        thread: crate::session::ThreadId,
-        reply: Reply,
-        skew_ms: i64,
-    ) -> Option<Failure> {
-        let cause = match &reply.breakage {
-            Some(Breakage::Error(error)) if error.kind == "invalid_request_error" => Cause::CutOff,
-            Some(_) => Cause::Interrupted,
-            None => Cause::CutOff,
-        };
-        let flaw = reply.flaw().or_else(|| self.bad_call_id(&reply));
-        if reply.breakage.is_none() || reply.info.id.is_some() {
-            let message = NewMessage::of_reply(Some(self.session.next_message_id()), reply, flaw.is_some());
-            self.emit(thread, Event::Message(NewMessage { skew_ms, ..message }));
-        }
-        flaw.map(|flaw| Failure::new(cause, flaw))
-    }
-
-    /// A decision binds to an id, so a call without an id of its own can never be run.
-    fn bad_call_id(&self, reply: &Reply) -> Option<String> {
-        let mut seen = HashSet::new();
-        reply.content.iter().filter(|block| matches!(block.summary.kind, Kind::Call(_))).find_map(|block| {
-            let id: CallId = (&*block.inline()?.text_at("id").unwrap_or_default()).into();
-            let earlier = self.session.find_call(&id).is_some_and(|call| !self.session.is_left_out(call));
-            let unusable = block.summary.id != Some(id.key()) || earlier || !seen.insert(id.key());
-            unusable.then(|| format!("the reply has a call whose id is missing or was used before ({id})"))
-        })
+    /// A call that comes a second time under one id is never run again.
+    fn reused_id(&self, reply: &Reply) -> Option<Failure> {
+        let calls = reply.content.iter().filter(|block| matches!(block.summary.kind, Kind::Call(_)));
+        let mut ids = calls.filter_map(|block| Some(CallId::from(&*block.inline()?.text_at("id")?)));
+        let id = ids.find(|id| self.session.find_call(id).is_some_and(|call| !self.session.is_left_out(call)))?;
+        Some(Failure::new(Cause::CutOff, format!("the reply has a call whose id was used before ({id})")))
     }
 
     fn fail(&mut self, mut failure: Failure, should_retry: Option<bool>, retry_after: Option<Duration>) {

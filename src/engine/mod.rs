@@ -9,6 +9,7 @@ mod input;
 mod judge;
 mod live;
 mod operator;
+mod proxy;
 mod rules;
 
 use std::{collections::HashMap, time::Duration};
@@ -19,8 +20,8 @@ pub use rules::{Defaults, GateKind, Policy, Rule, Verdict};
 use serde::Deserialize;
 
 use crate::{
-    session::{Ending, Event, ExchangeId, Failure, GateStep, Record, Session, ThreadId, Time},
-    wire::{CallId, DraftChange, Json, Reply, ToolResult},
+    session::{Ending, Event, ExchangeId, Failure, GateStep, Origin, Record, Session, ThreadId, Time},
+    wire::{ApiError, CallId, DraftChange, Json, Reply, ToolResult},
 };
 
 /// A live session has one thread.
@@ -31,6 +32,8 @@ pub struct Engine {
     pub policy: Policy,
     pub limits: Limits,
     pub tools: HashMap<String, ToolFacts>,
+    /// A proxy with nobody to ask refuses what would ask.
+    pub unattended: bool,
 }
 
 /// What the gates need to know about a configured tool.
@@ -74,21 +77,22 @@ pub enum Input {
 pub enum ApiNews {
     Draft(DraftChange),
     Replied { reply: Box<Reply>, skew_ms: i64 },
-    Failed { failure: Failure, should_retry: Option<bool>, retry_after: Option<Duration> },
-}
-
-impl From<Failure> for ApiNews {
-    fn from(failure: Failure) -> Self {
-        Self::Failed { failure, should_retry: None, retry_after: None }
-    }
+    Refused { status: u16, error: ApiError, should_retry: Option<bool>, retry_after: Option<Duration> },
+    Failed(Failure),
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     Send(ExchangeId),
     AbortRequest,
-    RunTool { call: CallId, tool: String, input: Json },
+    RunTool {
+        call: CallId,
+        tool: String,
+        input: Json,
+    },
     StopTool(CallId),
+    /// Let the response that the proxy holds through to its program, or fail it with this message.
+    Release(ThreadId, Result<(), String>),
 }
 
 /// Events to journal and fold, and only then effects to perform.
@@ -135,9 +139,14 @@ impl Engine {
     }
 
     /// The next thing that follows from the session as it is.
-    pub fn advance(&self, session: &Session, now: Time) -> Step {
+    pub fn advance<'a>(&'a self, session: &'a Session, now: Time) -> Step {
         let mut turn = self.turn(session, now);
-        for next in [Turn::judge_next, Turn::start_tools, Turn::move_conversation] {
+        let duties: &[fn(&mut Turn<'a>)] = match session.origin {
+            Some(Origin::Proxy) => &[Turn::judge_next, Turn::release_responses],
+            Some(Origin::Recording) => &[],
+            _ => &[Turn::judge_next, Turn::start_tools, Turn::move_conversation],
+        };
+        for next in duties {
             if turn.step.is_empty() {
                 next(&mut turn);
             }

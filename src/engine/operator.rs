@@ -84,7 +84,7 @@ impl Turn<'_> {
             Command::GoBack => {
                 let (WayBack::BeforeCode(point) | WayBack::WithoutContainer(point)) =
                     self.session.way_back(MAIN).ok_or("There is nothing to go back from.")?;
-                self.emit(MAIN, Event::Rewound { to: self.session.id_of_message(point) });
+                self.emit(MAIN, Event::Rewound { to: self.session.message_ids().remove(&point) });
             }
         }
         Ok(())

@@ -30,6 +30,13 @@ pub struct Defaults {
 }
 
 impl Defaults {
+    fn action(self, gate: GateKind) -> Option<Action> {
+        match gate {
+            GateKind::Run => self.run,
+            GateKind::Send => self.send,
+        }
+    }
+
     pub fn or(self, earlier: Self) -> Self {
         Self { run: self.run.or(earlier.run), send: self.send.or(earlier.send) }
     }
@@ -61,10 +68,7 @@ pub enum Verdict {
 
 impl Rule {
     fn action(&self, gate: GateKind) -> Option<Action> {
-        match gate {
-            GateKind::Run => self.run,
-            GateKind::Send => self.send,
-        }
+        Defaults { run: self.run, send: self.send }.action(gate)
     }
 
     fn names(&self, tool: &str, aliases: &[String], reach: Reach) -> bool {
@@ -127,10 +131,7 @@ impl Policy {
                 *slot = Some((action, index));
             }
         }
-        let default = match gate {
-            GateKind::Run => self.defaults.run,
-            GateKind::Send => self.defaults.send,
-        };
+        let default = self.defaults.action(gate);
         let by_rule = |index| Decider::Rule(self.rule_name(index));
         match (strictest, doubt, default) {
             (Some((Action::Deny, index)), ..) => Verdict::Deny(by_rule(index), self.rules[index].reason.clone()),
@@ -145,8 +146,10 @@ impl Policy {
         }
     }
 
-    /// Whether every call to this tool passes this gate without a person, whatever its input.
-    pub fn always_allows(&self, gate: GateKind, tool: &str) -> bool {
-        matches!(self.judge(gate, tool, &[], &Value::Null), Verdict::Allow(_))
+    /// Whether every call passes this gate without a person, whatever its tool and input.
+    pub fn allows_all(&self, gate: GateKind) -> bool {
+        let catch_all = |rule: &Rule| rule.tool.pattern == "*" && rule.input.is_empty() && rule.action(gate).is_some();
+        let none_stops = self.rules.iter().all(|rule| matches!(rule.action(gate), None | Some(Action::Allow)));
+        none_stops && (self.defaults.action(gate) == Some(Action::Allow) || self.rules.iter().any(catch_all))
     }
 }

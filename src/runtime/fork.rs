@@ -1,0 +1,96 @@
+//! The start of a new session that goes on from a point of any log.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, bail};
+
+use super::now;
+use crate::{
+    engine::MAIN,
+    logs::{Keep, Log},
+    session::{BlockIx, Event, GateStep, Ix, MessageId, MessageIx, NewMessage, Record, Session},
+    wire::{Block, CallKind, Kind, Role},
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ForkPoint {
+    /// The id of a call or a response, or `prompt:N`.
+    Named(String),
+    Block(BlockIx),
+}
+
+/// The records for the new journal, and the prompt that was there if the fork is at one.
+///
+/// What came after the point is copied too, and then forked away. That is how the new session knows
+/// which calls have already run.
+pub fn fork_records(log: &Log, point: &ForkPoint) -> anyhow::Result<(Vec<Record>, Option<String>)> {
+    let (mut session, mut steps, mut named_reply) = (Session::default(), HashMap::<_, Vec<Box<GateStep>>>::new(), None);
+    for record in log.records(Keep::InMemory)? {
+        let blocks_before = session.blocks.rows().len();
+        match (&record.event, point) {
+            (Event::Gate { call, step }, _) => steps.entry(session.find_call(call)).or_default().push(step.clone()),
+            (Event::Message(message), ForkPoint::Named(name)) if !message.content.is_empty() => {
+                let is_named = message.reply.as_ref().is_some_and(|reply| reply.id.as_deref() == Some(name));
+                named_reply = named_reply.or(is_named.then(|| BlockIx::at(blocks_before)));
+            }
+            _ => {}
+        }
+        session.apply(record);
+    }
+    let block = match point {
+        ForkPoint::Block(block) => Some(*block).filter(|block| block.position() < session.blocks.rows().len()),
+        ForkPoint::Named(name) => named_reply.or_else(|| find_named(&session, name)),
+    };
+    let block = block.with_context(|| {
+        format!("{} has no such point. `callscope calls` lists the ids; `prompt:1` is the first prompt", log.name)
+    })?;
+    let (keep, prompt) = last_kept(&session, block);
+    if session.history(keep).first().map_or(prompt.is_none(), |&first| session.messages[first].role != Role::User) {
+        bail!("{} does not hold the prompt that its conversation started with, so it cannot be continued", log.name);
+    }
+
+    let thread = session.thread(session.message_of(block).thread);
+    let on_the_way = keep.is_none() || session.ancestors(thread.head).any(|message| Some(message) == keep);
+    let id_of = |message: MessageIx| MessageId(message.position() as u64 + 1);
+    let mut events: Vec<_> = thread.settings.clone().map(Event::Settings).into_iter().collect();
+    for message in session.history(if on_the_way { thread.head } else { Some(session.blocks[block].message) }) {
+        let content = session.blocks_of(message).map(|block| Block::from(session.body(block))).collect();
+        events.push(Event::Message(NewMessage::new(Some(id_of(message)), session.messages[message].role, content)));
+        for call in session.blocks_of(message).filter_map(|block| session.blocks[block].call) {
+            let steps = steps.remove(&Some(call)).into_iter().flatten();
+            events.extend(steps.map(|step| Event::Gate { call: session.call_id(call), step }));
+        }
+    }
+    events.push(Event::Forked { to: keep.map(id_of) });
+    Ok((events.into_iter().map(|event| Record { at: Some(now()), thread: MAIN, event }).collect(), prompt))
+}
+
+fn is_prompt(session: &Session, message: MessageIx) -> bool {
+    session.messages[message].role == Role::User
+        && session.blocks_of(message).all(|block| session.blocks[block].kind != Kind::ClientResult)
+}
+
+fn find_named(session: &Session, name: &str) -> Option<BlockIx> {
+    let Some(number) = name.strip_prefix("prompt:") else {
+        return session.find_call(&name.into()).map(|call| session.calls[call].block);
+    };
+    let mut prompts = session
+        .messages
+        .indexes()
+        .filter(|&message| is_prompt(session, message) && !session.messages[message].automatic);
+    session.blocks_of(prompts.nth(number.parse::<usize>().ok()?.checked_sub(1)?)?).next()
+}
+
+/// The last message that stays in history. A container cannot be rewound, so no code may be open there.
+fn last_kept(session: &Session, block: BlockIx) -> (Option<MessageIx>, Option<String>) {
+    let message = session.blocks[block].message;
+    let stored = &session.messages[message];
+    if is_prompt(session, message) {
+        return (stored.parent, Some(session.text_of_run(block)));
+    }
+    let is_direct_call = session.blocks[block].kind == Kind::Call(CallKind::Client);
+    if is_direct_call && stored.settled && !stored.left_out {
+        return (Some(message), None);
+    }
+    (session.before_open_code(Some(message)), None)
+}

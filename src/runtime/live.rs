@@ -1,0 +1,279 @@
+//! A live session: the engine, the API client and the tools.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use tokio::{sync::mpsc, task::AbortHandle};
+
+use super::{Handle, Ledger, Mode, Output, Scene, now, sleep_until};
+use crate::{
+    engine::{ApiNews, Command, Decision, Effect, Engine, Input, MAIN, Rejected},
+    net::{Answer, Client, SendError},
+    secrets,
+    session::{
+        Cause, Ending, Event, ExchangeId, Failure, MessageIx, Phase, Stage, Time,
+        check::{Checker, Envelope, Finding, Severity},
+    },
+    tools::{Outcome, Toolbox},
+    wire::{CallId, MAX_REQUEST_BYTES},
+};
+
+/// How often a journal that cannot be written is tried again.
+pub(super) const SAVE_RETRY: Duration = Duration::from_secs(1);
+
+pub struct Live {
+    pub ledger: Ledger,
+    engine: Engine,
+    toolbox: Toolbox,
+    client: Arc<Client>,
+    inputs: mpsc::UnboundedSender<Input>,
+    inbox: mpsc::UnboundedReceiver<Input>,
+    request: Option<AbortHandle>,
+    running: HashMap<CallId, AbortHandle>,
+    output: Output,
+    /// Reused, because fresh memory for a long history costs more than copying it.
+    body: BytesMut,
+    checker: Checker,
+    checked_to: Option<MessageIx>,
+}
+
+impl Live {
+    /// Nothing happens until the first call of [`Handle::changed`] or [`Handle::command`].
+    pub fn new(ledger: Ledger, engine: Engine, toolbox: Toolbox, client: Client) -> Self {
+        let (inputs, inbox) = mpsc::unbounded_channel();
+        let (request, running, output, body, checker, checked_to) = Default::default();
+        Self {
+            ledger,
+            engine,
+            toolbox,
+            client: Arc::new(client),
+            inputs,
+            inbox,
+            request,
+            running,
+            output,
+            body,
+            checker,
+            checked_to,
+        }
+    }
+
+    /// Whether something will happen without the operator.
+    pub fn is_busy(&self) -> bool {
+        let session = &self.ledger.session;
+        self.ledger.trouble.is_none()
+            && (session.gates.count(Stage::Running) > 0
+                || matches!(session.thread(MAIN).phase, Phase::Requesting { .. } | Phase::Retrying { .. }))
+    }
+
+    pub fn output(&self) -> &Output {
+        &self.output
+    }
+
+    /// Does all that follows from the session as it is. Returns whether there was anything.
+    pub fn settle(&mut self) -> bool {
+        let before = self.ledger.session.version;
+        for effect in self.ledger.settle(&self.engine) {
+            self.perform(effect);
+        }
+        self.ledger.session.version != before
+    }
+
+    fn take(&mut self, input: Input) -> Result<(), Rejected> {
+        if let Input::ToolFinished { call, .. } = &input {
+            self.running.remove(call);
+        }
+        let step = self.engine.handle(&self.ledger.session, input, now())?;
+        self.ledger.record(step.records);
+        step.effects.into_iter().for_each(|effect| self.perform(effect));
+        Ok(())
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        let inputs = self.inputs.clone();
+        match effect {
+            Effect::Send(exchange) => self.send(exchange),
+            Effect::AbortRequest => self.request.take().into_iter().for_each(|task| task.abort()),
+            Effect::StopTool(call) => self.running.remove(&call).into_iter().for_each(|task| task.abort()),
+            Effect::RunTool { call, tool, input } => {
+                let Some(tool) = self.toolbox.find(&tool).cloned() else { return };
+                let id = call.clone();
+                let task = tokio::spawn(async move {
+                    let (result, ending) = match tool.run(call.clone(), input).await {
+                        Outcome::Returned(result) => (result, Ending::Returned),
+                        Outcome::TimedOut(result) => (result, Ending::TimedOut),
+                        Outcome::Lost(result) => (result, Ending::Interrupted),
+                    };
+                    inputs.send(Input::ToolFinished { call, result, ending })
+                });
+                self.running.insert(id, task.abort_handle());
+            }
+            Effect::Release(..) => {}
+        }
+    }
+
+    fn send(&mut self, exchange: ExchangeId) {
+        let (body, inputs, client) = (self.checked_body(), self.inputs.clone(), self.client.clone());
+        let settings = self.ledger.session.thread(MAIN).settings.clone().unwrap_or_default();
+        let task = tokio::spawn(async move {
+            let tell = |news| drop(inputs.send(Input::Api(exchange, news)));
+            let sent_at = now();
+            tell(match body {
+                Ok(body) => {
+                    news_of(client.send(body, &settings.betas, |change| tell(ApiNews::Draft(change))).await, sent_at)
+                }
+                Err(why) => ApiNews::Failed(Failure::new(Cause::NotSent, why)),
+            });
+        });
+        self.request = Some(task.abort_handle());
+    }
+
+    fn checked_body(&mut self) -> Result<Bytes, String> {
+        let findings = self.check_new_messages();
+        let first_error = findings.iter().find(|finding| finding.severity == Severity::Error).map(Finding::to_string);
+        if !findings.is_empty() {
+            self.ledger.note(Event::Findings(findings));
+        }
+        if let Some(error) = first_error {
+            return Err(format!("Not sent, as the API would refuse it. Trying again sends it anyway.\n{error}"));
+        }
+        // Asking for more than is left takes back the whole buffer, now that the last request has let go of it.
+        self.body.reserve(self.body.capacity() + 1);
+        self.ledger.session.write_request(MAIN, true, &mut self.body);
+        let body = self.body.split().freeze();
+        if body.len() > MAX_REQUEST_BYTES {
+            return Err(format!(
+                "Not sent: the conversation is over the API's limit of {} MiB.",
+                MAX_REQUEST_BYTES >> 20
+            ));
+        }
+        Ok(body)
+    }
+
+    /// Each message is checked once, so a finding stops a request only the first time.
+    fn check_new_messages(&mut self) -> Vec<Finding> {
+        let session = &self.ledger.session;
+        let thread = session.thread(MAIN);
+        let mut new: Vec<_> =
+            session.ancestors(thread.head).take_while(|&message| Some(message) != self.checked_to).collect();
+        let Some(&first) = new.last() else { return Vec::new() };
+        if session.messages[first].parent != self.checked_to {
+            self.checker = Checker::default();
+        }
+        self.checked_to = thread.head;
+        while let Some(message) = new.pop() {
+            self.checker.message(
+                session.messages[message].role,
+                session.sendable_blocks(message).map(|block| session.sendable_body(block)),
+            );
+        }
+        let envelope =
+            thread.settings.as_deref().map(|settings| Envelope { settings, has_container: thread.container.is_some() });
+        self.checker.take_findings(envelope)
+    }
+
+    fn next_wake(&self) -> Option<Time> {
+        match self.ledger.session.thread(MAIN).phase {
+            _ if self.ledger.trouble.is_some() => Some(now() + SAVE_RETRY),
+            Phase::Retrying { at } => Some(at),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn skew_of(date: Option<(String, jiff::Timestamp)>, sent_at: Time) -> i64 {
+    date.and_then(|(date, received)| Some(Time::parse_http(&date)?.skew_from(sent_at, received.into()))).unwrap_or(0)
+}
+
+fn news_of(answer: Result<Answer, SendError>, sent_at: Time) -> ApiNews {
+    match answer {
+        Ok(Answer { reply, date }) => ApiNews::Replied { reply: Box::new(reply), skew_ms: skew_of(date, sent_at) },
+        Err(SendError::Unreachable(why)) => {
+            ApiNews::Failed(Failure::new(Cause::Unreachable, format!("Cannot reach the API: {why}")))
+        }
+        Err(SendError::Interrupted(why)) => {
+            ApiNews::Failed(Failure::new(Cause::Interrupted, format!("No answer came: {why}")))
+        }
+        Err(SendError::Status { status, error, headers }) => {
+            let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+            let seconds =
+                |name, scale: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok();
+            let until_date = || {
+                Some(
+                    Time::parse_http(header("retry-after")?)?
+                        .since(header("date").and_then(Time::parse_http).unwrap_or(sent_at)),
+                )
+            };
+            let retry_after =
+                seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(until_date);
+            ApiNews::Refused {
+                status,
+                error,
+                should_retry: header("x-should-retry").and_then(|flag| flag.parse().ok()),
+                retry_after: retry_after.filter(|wait| !wait.is_zero()),
+            }
+        }
+    }
+}
+
+/// Keeps a key that was pasted by mistake from the model and the journal.
+pub(super) fn refuse_secrets(command: &Command) -> Result<(), Rejected> {
+    let typed: &str = match command {
+        Command::Say(text) | Command::Decide(_, Decision::EditInput(text)) => text,
+        Command::Decide(_, Decision::Refuse { reason } | Decision::StopCode { reason }) => reason,
+        Command::Decide(_, Decision::WriteResult(result)) => &result.text,
+        _ => "",
+    };
+    if secrets::appear_in(typed.as_bytes()) { Err("That text has your API key in it.".into()) } else { Ok(()) }
+}
+
+impl Handle for Live {
+    fn scene(&self) -> Scene<'_> {
+        Scene {
+            output: Some(&self.output),
+            trouble: self.ledger.trouble.as_deref(),
+            ..Scene::new(&self.ledger.session, Mode::Live, Some(now()))
+        }
+    }
+
+    fn command(&mut self, command: Command) -> Result<(), Rejected> {
+        refuse_secrets(&command)?;
+        self.take(Input::Operator(command))?;
+        self.settle();
+        Ok(())
+    }
+
+    fn changed(&mut self) -> LocalBoxFuture<'_, ()> {
+        async {
+            if self.settle() {
+                return;
+            }
+            let wake = self.next_wake();
+            tokio::select! {
+                Some(input) = self.inbox.recv() => {
+                    // Only the operator's commands can be rejected.
+                    let _ = self.take(input);
+                    while let Ok(input) = self.inbox.try_recv() {
+                        let _ = self.take(input);
+                    }
+                }
+                Some(line) = self.toolbox.server_output.recv() => self.output.push(line),
+                () = sleep_until(wake) => {}
+            }
+            self.settle();
+        }
+        .boxed_local()
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        // A tool that has just finished keeps its result. The others stop with us.
+        while let Ok(input) = self.inbox.try_recv() {
+            let _ = self.take(input);
+        }
+        self.ledger.flush();
+        self.running.values().chain(&self.request).for_each(AbortHandle::abort);
+    }
+}

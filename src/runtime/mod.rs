@@ -1,0 +1,112 @@
+//! The loop around the engine: journal each event, fold it, and only then act on it.
+//! This is the only writer of the journal.
+
+mod fork;
+mod ledger;
+mod live;
+mod lookahead;
+mod player;
+mod previews;
+mod proxy;
+mod recording;
+mod replay;
+
+use std::collections::VecDeque;
+
+pub use fork::{ForkPoint, fork_records};
+use futures_util::future::LocalBoxFuture;
+pub use ledger::Ledger;
+pub use live::Live;
+pub use lookahead::{Preview, Question, WhatIf};
+pub use previews::{Previews, Want};
+pub use proxy::Proxy;
+pub use recording::{Matching, Recording};
+pub use replay::{Control, Playback, Replay};
+
+use crate::{
+    engine::{Command, Rejected},
+    logs::Log,
+    session::{Session, Time},
+    tools::OutputLine,
+};
+
+pub fn now() -> Time {
+    jiff::Timestamp::now().into()
+}
+
+/// Sleeps until then by the wall clock, or for ever.
+async fn sleep_until(time: Option<Time>) {
+    match time {
+        Some(time) => tokio::time::sleep(time.since(now())).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// What the screen needs of a live, proxied or replayed session.
+pub trait Handle {
+    fn scene(&self) -> Scene<'_>;
+
+    fn command(&mut self, command: Command) -> Result<(), Rejected>;
+
+    fn control(&mut self, _: Control) {}
+
+    /// Waits for news and takes it in. Dropping the future loses nothing.
+    fn changed(&mut self) -> LocalBoxFuture<'_, ()>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    pub session: &'a Session,
+    pub mode: Mode<'a>,
+    /// The time that the countdowns run to. A log may have no clock.
+    pub now: Option<Time>,
+    /// Changes when `session` is another one, so that indexes into the old one are void.
+    pub epoch: u32,
+    pub output: Option<&'a Output>,
+    /// Why nothing can go on at the moment.
+    pub trouble: Option<&'a str>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(session: &'a Session, mode: Mode<'a>, now: Option<Time>) -> Self {
+        Self { session, mode, now, epoch: 0, output: None, trouble: None }
+    }
+
+    pub fn is_replay(&self) -> bool {
+        matches!(self.mode, Mode::Replay(..))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    Live,
+    Proxy { base_url: &'a str, program: Program },
+    Replay(&'a Log, Playback),
+}
+
+/// The program behind the proxy.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    NotOurs,
+    Running,
+    Exited(i32),
+}
+
+/// The latest lines from MCP servers, or from the proxied program.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub lines: VecDeque<OutputLine>,
+    pub total: usize,
+}
+
+impl Output {
+    const MAX_LINES: usize = 2000;
+
+    fn push(&mut self, line: OutputLine) {
+        if self.lines.len() == Self::MAX_LINES {
+            self.lines.pop_front();
+        }
+        self.lines.push_back(line);
+        self.total += 1;
+    }
+}

@@ -1,0 +1,243 @@
+//! A session made of another program's traffic.
+
+mod admit;
+mod results;
+
+use std::collections::{HashMap, VecDeque};
+
+use admit::Waiting;
+use bytes::Bytes;
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use results::Results;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{
+    Handle, Ledger, Mode, Output, Program, Scene,
+    live::{SAVE_RETRY, refuse_secrets, skew_of},
+    now, sleep_until,
+};
+use crate::{
+    engine::{Command, Effect, Engine, Input, Rejected},
+    net::{Admission, Loopback, Relay, Ticket, Traffic},
+    session::{Cause, Decider, Event, Failure, NewMessage, Record, ThreadId, Threader, Time, check::Finding},
+    tools::OutputLine,
+    wire::{Reply, Request},
+};
+
+type Verdict = oneshot::Sender<Result<(), String>>;
+
+pub struct Proxy {
+    pub ledger: Ledger,
+    pub program: Program,
+    pub output: Output,
+    /// Something was refused that a person might have allowed.
+    pub refused_for_want_of_a_person: bool,
+    pub server: Loopback,
+    engine: Engine,
+    call_timeout: Option<u32>,
+    traffic: mpsc::UnboundedReceiver<Traffic>,
+    program_output: Option<mpsc::Receiver<OutputLine>>,
+    program_exit: Option<LocalBoxFuture<'static, i32>>,
+    threader: Threader,
+    results: Results,
+    /// Requests held at the send gate.
+    waiting: Vec<Waiting>,
+    open: HashMap<Ticket, Open>,
+    /// Responses held at the run gate.
+    verdicts: HashMap<ThreadId, Verdict>,
+    /// Recent responses, by the body that asked for them.
+    relays: VecDeque<(Bytes, Relay)>,
+}
+
+/// A request that is upstream.
+struct Open {
+    thread: ThreadId,
+    body: Bytes,
+    sent_at: Time,
+}
+
+impl Proxy {
+    pub fn new(
+        ledger: Ledger,
+        engine: Engine,
+        call_timeout: Option<u32>,
+        (server, traffic): (Loopback, mpsc::UnboundedReceiver<Traffic>),
+    ) -> Self {
+        let mut proxy = Self {
+            threader: Threader::of(&ledger.session),
+            results: Results::of(&ledger.session),
+            program: Program::NotOurs,
+            output: Output::default(),
+            refused_for_want_of_a_person: false,
+            program_output: None,
+            program_exit: None,
+            waiting: Vec::new(),
+            open: HashMap::new(),
+            verdicts: HashMap::new(),
+            relays: VecDeque::new(),
+            ledger,
+            server,
+            engine,
+            call_timeout,
+            traffic,
+        };
+        proxy.forget_held_responses();
+        proxy
+    }
+
+    /// A response that an earlier process held was lost with it.
+    fn forget_held_responses(&mut self) {
+        let session = &self.ledger.session;
+        let is_held = |call: &_| session.gates.get(*call).is_some_and(|gate| gate.stage.is_open() && !gate.started);
+        let threads: Vec<_> = session
+            .threads
+            .iter()
+            .filter(|(_, thread)| thread.pending.iter().any(is_held))
+            .map(|(id, _)| *id)
+            .collect();
+        for thread in threads {
+            self.note(thread, Event::Undelivered { why: "The proxy stopped while it held this response.".into() });
+        }
+    }
+
+    pub fn watch_program(&mut self, output: Option<mpsc::Receiver<OutputLine>>, exit: LocalBoxFuture<'static, i32>) {
+        (self.program, self.program_output, self.program_exit) = (Program::Running, output, Some(exit));
+    }
+
+    /// Whether a request is still on its way, or its end has not been heard.
+    pub fn is_busy(&self) -> bool {
+        !self.open.is_empty() || !self.traffic.is_empty()
+    }
+
+    fn note(&mut self, thread: ThreadId, event: Event) {
+        self.ledger.record([Record { at: Some(now()), thread, event }]);
+    }
+
+    fn hear(&mut self, traffic: Traffic) {
+        match traffic {
+            Traffic::Request { ticket, body, betas, answer: Some(answer) } => {
+                // An identical retry takes the place of its first try, so that only one goes upstream.
+                let is_first_try = |held: &mut Waiting| held.body == body && held.ticket.is_some() == ticket.is_some();
+                for replaced in self.waiting.extract_if(.., is_first_try) {
+                    drop(
+                        replaced.answer.send(Admission::Refuse(
+                            403,
+                            "callscope: an identical request took this one's place.".into(),
+                        )),
+                    );
+                }
+                self.waiting.push(Waiting { ticket, body, betas, answer, shown: Vec::new() });
+            }
+            Traffic::Request { ticket, body, betas, answer: None } => {
+                ticket.into_iter().for_each(|ticket| self.open_exchange(ticket, body.clone(), &betas))
+            }
+            Traffic::Draft(ticket, change) => {
+                if let Some(thread) = self.open.get(&ticket).map(|open| open.thread) {
+                    self.note(thread, Event::Draft(change));
+                }
+            }
+            Traffic::Replied { ticket, reply, date, verdict } => {
+                let Some(open) = self.open.remove(&ticket) else { return };
+                self.replied(open.thread, *reply, skew_of(date, open.sent_at), verdict);
+            }
+            Traffic::Refused(ticket, status, error) => {
+                let Some(open) = self.open.remove(&ticket) else { return };
+                if status == 400 {
+                    let request = str::from_utf8(&open.body).ok().and_then(|text| Request::parse(text).ok());
+                    let findings =
+                        request.iter().flat_map(Request::check).chain([Finding::of_refusal(&error.message)]).collect();
+                    self.note(open.thread, Event::Findings(findings));
+                }
+                self.fail(open.thread, Failure::new(Cause::Status(status), error.describe(status)));
+            }
+            Traffic::Ended(ticket, why) => self
+                .open
+                .remove(&ticket)
+                .into_iter()
+                .for_each(|open| self.fail(open.thread, Failure::new(Cause::Interrupted, &why))),
+        }
+    }
+
+    fn fail(&mut self, thread: ThreadId, failure: Failure) {
+        self.note(thread, Event::RequestFailed(failure.into()));
+        self.threader.release(thread);
+    }
+
+    fn replied(&mut self, thread: ThreadId, reply: Reply, skew_ms: i64, verdict: Option<Verdict>) {
+        let failure = Failure::of_reply(&reply);
+        let id = self.threader.reply(thread, &reply.content, failure.is_some());
+        self.note(
+            thread,
+            Event::Message(NewMessage { skew_ms, ..NewMessage::of_reply(Some(id), reply, failure.is_some()) }),
+        );
+        self.threader.release(thread);
+        match (failure, verdict) {
+            (Some(failure), verdict) => {
+                let why = format!("callscope withheld a response whose calls cannot be approved: {}", failure.message);
+                verdict.into_iter().for_each(|verdict| drop(verdict.send(Err(why.clone()))));
+                self.fail(thread, failure);
+            }
+            (None, Some(verdict)) => drop(self.verdicts.insert(thread, verdict)),
+            (None, None) => self.ledger.record(self.engine.let_through(&self.ledger.session, thread, now()).records),
+        }
+    }
+
+    fn settle(&mut self) {
+        for effect in self.ledger.settle(&self.engine) {
+            let Effect::Release(thread, verdict) = effect else { continue };
+            let session = &self.ledger.session;
+            let unattended =
+                |call: &_| session.gates.get(*call).is_some_and(|gate| gate.send_by == Some(Decider::Unattended));
+            self.refused_for_want_of_a_person |= session.thread(thread).pending.iter().any(unattended);
+            self.verdicts.remove(&thread).into_iter().for_each(|held| drop(held.send(verdict.clone())));
+        }
+    }
+
+    fn move_on(&mut self) {
+        self.settle();
+        for mut waiting in std::mem::take(&mut self.waiting).into_iter().filter(|waiting| !waiting.answer.is_closed()) {
+            match self.admit(&mut waiting) {
+                Some(admission) => drop(waiting.answer.send(admission)),
+                None => self.waiting.push(waiting),
+            }
+        }
+        self.ledger.flush();
+    }
+}
+
+impl Handle for Proxy {
+    fn scene(&self) -> Scene<'_> {
+        let mode = Mode::Proxy { base_url: &self.server.base_url, program: self.program };
+        Scene {
+            output: Some(&self.output),
+            trouble: self.ledger.trouble.as_deref(),
+            ..Scene::new(&self.ledger.session, mode, Some(now()))
+        }
+    }
+
+    fn command(&mut self, command: Command) -> Result<(), Rejected> {
+        refuse_secrets(&command)?;
+        let step = self.engine.handle(&self.ledger.session, Input::Operator(command), now())?;
+        self.ledger.record(step.records);
+        self.move_on();
+        Ok(())
+    }
+
+    fn changed(&mut self) -> LocalBoxFuture<'_, ()> {
+        async {
+            tokio::select! {
+                Some(traffic) = self.traffic.recv() => {
+                    let is_draft = matches!(traffic, Traffic::Draft(..));
+                    self.hear(traffic);
+                    if !is_draft {
+                        self.move_on();
+                    }
+                }
+                Some(line) = async { self.program_output.as_mut()?.recv().await } => self.output.push(line),
+                Some(status) = async { Some(self.program_exit.as_mut()?.await) } => (self.program, self.program_exit) = (Program::Exited(status), None),
+                () = sleep_until(self.ledger.trouble.is_some().then(|| now() + SAVE_RETRY)) => self.move_on(),
+            }
+        }
+        .boxed_local()
+    }
+}
