@@ -3,14 +3,17 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cli;
 pub mod demo;
 pub mod engine;
 pub mod logs;
 pub mod net;
+pub mod report;
 pub mod runtime;
 pub mod sandbox;
 pub mod secrets;
 pub mod session;
 pub mod text;
 pub mod tools;
+pub mod ui;
 pub mod wire;

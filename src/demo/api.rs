@@ -4,7 +4,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-const CONTAINER: &str = "container_01ScriptedDemo";
+const CONTAINER: &str = "container_01Demo4Shop7Kq2";
 const CONTAINER_LIFE: Duration = Duration::from_secs(300);
 
 /// What the scripted model has seen since the last prompt.
@@ -45,7 +45,9 @@ pub type Script = Box<dyn Fn(&Progress) -> Turn + Send + Sync>;
 
 pub struct ScriptedApi {
     script: Script,
-    runner: Mutex<Runner>,
+    runner: OnceLock<Mutex<Runner>>,
+    /// The code that the script has written. No other is ever run, whatever a request says.
+    written: Mutex<HashMap<CallId, String>>,
     /// For each call from code: when it was made, and once it is answered, whether in time.
     pauses: Mutex<HashMap<CallId, (Instant, Option<bool>)>>,
     pub call_timeout: Duration,
@@ -87,9 +89,21 @@ impl Conversation {
 }
 
 impl ScriptedApi {
-    pub fn new(script: Script, runner: Runner) -> Self {
+    /// Code waits until [`ScriptedApi::start`] gives it something to run on.
+    pub fn new(script: Script) -> Self {
         let call_timeout = Duration::from_secs(crate::session::DEFAULT_CALL_TIMEOUT.into());
-        Self { script, runner: runner.into(), pauses: Mutex::default(), call_timeout, pace: Duration::ZERO }
+        Self {
+            script,
+            runner: OnceLock::new(),
+            written: Mutex::default(),
+            pauses: Mutex::default(),
+            call_timeout,
+            pace: Duration::ZERO,
+        }
+    }
+
+    pub fn start(&self, runner: Runner) {
+        self.runner.get_or_init(|| runner.into());
     }
 
     pub async fn handle(self: Arc<Self>, request: extract::Request) -> Response {
@@ -121,7 +135,7 @@ impl ScriptedApi {
             written += turn.thinking.len() + turn.text.len() + turn.code.len() + 40 * (1 + turn.calls.len());
             wants_results = !turn.calls.is_empty();
             let has_code = !turn.code.is_empty();
-            play(turn, &mut talk);
+            self.written.lock().unwrap_or_else(PoisonError::into_inner).extend(play(turn, &mut talk));
             if !has_code {
                 break;
             }
@@ -157,15 +171,13 @@ impl ScriptedApi {
             let result = if times_out { Some(timeout.into()) } else { session.result(call).map(|result| result.text) };
             Answer { name, input: session.input(call), result, times_out }
         };
-        let cell = Cell {
-            code: session.source(code).text,
-            answers: session.children(code).iter().map(answer).collect(),
-            stdout: None,
-        };
+        let source = self.written.lock().unwrap_or_else(PoisonError::into_inner).get(&session.call_id(code)).cloned();
+        let source = source.unwrap_or("raise LookupError('this container never had that code')".into());
+        let cell = Cell { code: source, answers: session.children(code).iter().map(answer).collect(), stdout: None };
         let tools =
             request.settings.tools().into_iter().filter_map(|tool| tool.text_at("name").map(String::from)).collect();
         let job = Job { tools, tools_known: true, cells: vec![cell], lost_code: Vec::new() };
-        let Run { end, stdout, calls } = self.runner.lock().unwrap_or_else(PoisonError::into_inner).run(&job);
+        let Run { end, stdout, calls } = self.runner.wait().lock().unwrap_or_else(PoisonError::into_inner).run(&job);
         let code = session.call_id(code);
         let stderr = match end {
             End::Paused {} => {
@@ -186,11 +198,10 @@ impl ScriptedApi {
     }
 }
 
-fn play(turn: Turn, talk: &mut Conversation) {
-    let call = |kind, prefix, name: &str, input| {
-        Json::of(
-            &json!({"type": kind, "id": new_id(prefix), "name": name, "input": input, "caller": {"type": "direct"}}),
-        )
+/// Returns the turn's code, if it has any, with its id.
+fn play(turn: Turn, talk: &mut Conversation) -> Option<(CallId, String)> {
+    let call = |kind, id: &str, name: &str, input| {
+        Json::of(&json!({"type": kind, "id": id, "name": name, "input": input, "caller": {"type": "direct"}}))
     };
     if !turn.thinking.is_empty() {
         talk.say(Json::of(&json!({"type": "thinking", "thinking": turn.thinking, "signature": "scripted"})));
@@ -199,9 +210,9 @@ fn play(turn: Turn, talk: &mut Conversation) {
         talk.say(text_block(&turn.text));
     }
     for (name, input) in turn.calls {
-        talk.say(call("tool_use", "toolu", &name, input));
+        talk.say(call("tool_use", &new_id("toolu"), &name, input));
     }
-    if !turn.code.is_empty() {
-        talk.say(call("server_tool_use", "srvtoolu", Source::PYTHON_TOOL, json!({"code": turn.code})));
-    }
+    let id = (!turn.code.is_empty()).then(|| new_id("srvtoolu"))?;
+    talk.say(call("server_tool_use", &id, Source::PYTHON_TOOL, json!({"code": turn.code})));
+    Some((id.as_str().into(), turn.code))
 }

@@ -2,12 +2,21 @@
 
 use super::{Engine, GateKind, Turn, Verdict, input};
 use crate::{
-    session::{AskReason, Breakpoint, CallIx, Cost, Decider, Ending, Gate, GateStep, Grant, Limit, Origin, Stage},
+    session::{AskReason, Breakpoint, CallIx, Decider, Ending, Gate, GateStep, Grant, Limit, Origin, Stage},
     wire::{Raw, RawExt, ToolResult},
 };
 
 const SAME_CALL_TURNS: u32 = 3;
 const TIMEOUTS_IN_A_ROW: u32 = 5;
+
+/// What a refused call is answered with when no reason is given.
+pub fn default_refusal(gate: &Gate) -> &'static str {
+    match (gate.started, gate.outcome_unknown()) {
+        (_, true) => "The tool was interrupted and may have taken effect. It was not run again.",
+        (true, false) => "The tool ran, but the operator withheld its result.",
+        (false, false) => "The operator denied this call, and the tool did not run.",
+    }
+}
 
 impl Engine {
     /// What the input check and the rules alone say about a call.
@@ -74,7 +83,7 @@ impl Turn<'_> {
         } else if self.is_proxy() {
             // The program runs its own tools, and our limits do not apply to it.
             return self.at_breakpoint(call).then_some(AskReason::Breakpoint);
-        } else if spent.calls >= self.engine.limits.calls {
+        } else if !self.engine.limits.allow_a_call(spent) {
             AskReason::Limit(Limit::Calls)
         } else if spent.streak(gate.fingerprint) >= SAME_CALL_TURNS {
             AskReason::Limit(Limit::SameCall)
@@ -113,26 +122,13 @@ impl Turn<'_> {
         }
     }
 
-    /// The limit that stands before the next request, if any.
-    pub(super) fn request_limit(&self) -> Option<Limit> {
-        let (spent, limits) = (&self.session.thread(super::MAIN).spent, self.engine.limits);
-        let turns = (spent.model_turns >= limits.model_turns.max(1)).then_some(Limit::ModelTurns);
-        turns.or((spent.cost >= Cost::from_usd(limits.cost_usd).max(Cost(1))).then_some(Limit::Cost))
-    }
-
     /// Denies or withholds. Code parses its result, so a reason given for a call from code is all that it gets.
     pub(super) fn refusal(&self, call: CallIx, by: Decider, reason: &str) -> GateStep {
-        let what = match self.session.gates.get(call) {
-            Some(gate) if gate.outcome_unknown() => {
-                "The tool was interrupted and may have taken effect. It was not run again"
-            }
-            Some(gate) if gate.started => "The tool ran, but the operator withheld its result",
-            _ => "The operator denied this call, and the tool did not run",
-        };
+        let what = self.session.gates.get(call).map_or("", default_refusal);
         let text = match reason {
-            "" => format!("{what}."),
+            "" => what.to_owned(),
             _ if self.session.is_programmatic(call) || by == Decider::Schema => reason.to_owned(),
-            _ => format!("{what}: {reason}"),
+            _ => format!("{what} Reason: {reason}"),
         };
         GateStep::Refused { by, result: ToolResult::error(text) }
     }

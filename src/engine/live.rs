@@ -13,7 +13,7 @@ const RETRIES: u32 = 2;
 impl Turn<'_> {
     pub(super) fn start_tools(&mut self) {
         let gates = &self.session.gates;
-        let free = self.engine.limits.concurrency.get().saturating_sub(gates.count(Stage::Running));
+        let free = self.engine.limits.concurrency().saturating_sub(gates.count(Stage::Running));
         for (call, gate) in gates.at(Stage::Cleared).take(free) {
             if let Some(why) = self.forced_at_start(call, gate) {
                 self.emit_gate(call, GateStep::AskedToRun { why });
@@ -56,7 +56,7 @@ impl Turn<'_> {
             Phase::Paused if self.session.gates.count(Stage::Ready) == thread.pending.len() => {
                 self.add_user_message(thread.pending.iter().filter_map(|&call| self.result_block(call)).collect());
             }
-            Phase::Due => match self.request_limit() {
+            Phase::Due => match self.engine.limits.before_request(&thread.spent) {
                 Some(limit) => self.emit(MAIN, Event::LimitReached(limit)),
                 None => self.send(),
             },

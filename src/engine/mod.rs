@@ -7,6 +7,7 @@
 mod conditions;
 mod input;
 mod judge;
+mod limits;
 mod live;
 mod operator;
 mod proxy;
@@ -15,9 +16,10 @@ mod rules;
 use std::{collections::HashMap, time::Duration};
 
 pub use input::InputSchema;
+pub use judge::default_refusal;
+pub use limits::Limits;
 pub use operator::{Command, Decision, Shown};
 pub use rules::{Defaults, GateKind, Policy, Rule, Verdict};
-use serde::Deserialize;
 
 use crate::{
     session::{Ending, Event, ExchangeId, Failure, GateStep, Origin, Record, Session, ThreadId, Time},
@@ -43,27 +45,6 @@ pub struct ToolFacts {
     pub schema: Option<InputSchema>,
     /// What it was called before it got a name that the API accepts.
     pub aliases: Vec<String>,
-}
-
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub model_turns: u32,
-    pub calls: u32,
-    pub cost_usd: f64,
-    /// Tools that may run at once.
-    pub concurrency: std::num::NonZeroUsize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            model_turns: 25,
-            calls: 1000,
-            cost_usd: 5.0,
-            concurrency: const { std::num::NonZeroUsize::new(8).unwrap() },
-        }
-    }
 }
 
 #[derive(Debug)]

@@ -76,6 +76,10 @@ impl Rule {
         aliases.chain([tool]).any(|name| self.tool.test(name, reach) == Match::Yes)
     }
 
+    pub fn decides_anything(&self) -> bool {
+        self.run.or(self.send).is_some()
+    }
+
     /// Whether it can speak for this tool at either gate.
     pub fn applies_to(&self, tool: &str, aliases: &[String]) -> bool {
         [self.run, self.send].into_iter().flatten().any(|action| self.names(tool, aliases, action.reach()))

@@ -6,6 +6,7 @@
 mod chunks;
 mod detect;
 mod file;
+mod find;
 mod formats;
 mod journal;
 mod library;
@@ -22,6 +23,7 @@ use std::{
 pub use detect::Dialect;
 use detect::Framing;
 pub use file::LogFile;
+pub use find::{Direction, Filter, Finder};
 pub use formats::transcript::Subagent;
 pub use journal::{FORMAT_VERSION, Header, Journal, encode_record};
 pub use library::{Folders, Listed, Shelf};

@@ -1,5 +1,7 @@
 //! Reading a log from start to end, or as far as it has grown.
 
+use std::ops::Range;
+
 use super::{
     Dialect, Log, LogError,
     chunks::{self, Chunk, MAX_LINE_BYTES},
@@ -15,8 +17,7 @@ use crate::{
 /// Limits for the formats that must be parsed whole.
 const MAX_DOCUMENT_BYTES: u64 = 256 << 20;
 const MAX_YAML_BYTES: u64 = 32 << 20;
-/// How much of a log's end is read so that it can be shown before the rest is indexed.
-const TAIL_BYTES: u64 = 256 << 10;
+const MAX_EXCERPT_BYTES: u64 = 16 << 20;
 
 /// Where the bodies of blocks go.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,7 @@ pub struct Reader {
     linker: Linker,
     sse: SseDecoder,
     offset: u64,
+    end: u64,
     lines: u64,
 }
 
@@ -52,7 +54,7 @@ struct Parsed {
 
 impl Reader {
     pub fn new(log: Log, keep: Keep) -> Self {
-        Self { log, keep, linker: Linker::default(), sse: SseDecoder::default(), offset: 0, lines: 0 }
+        Self { log, keep, linker: Linker::default(), sse: SseDecoder::default(), offset: 0, end: u64::MAX, lines: 0 }
     }
 
     pub fn read_all(mut self, sink: Sink) -> Result<(), LogError> {
@@ -84,18 +86,27 @@ impl Reader {
         self.read_lines(false, sink)
     }
 
-    /// A session of only the last lines, if the log is one whose lines stand by themselves.
+    /// A session of only the first lines, if the log is one whose lines stand by themselves.
+    pub fn head(log: &Log) -> Option<Session> {
+        Self::excerpt(log, 16 << 10, 4, |_, length| 0..length)
+    }
+
+    /// The same, of the last lines.
     pub fn tail(log: &Log) -> Option<Session> {
-        let (size, mut length) = (log.file.size().ok().filter(|_| log.is_indexed())?, TAIL_BYTES);
+        Self::excerpt(log, 256 << 10, 20, |size, length| size.saturating_sub(length)..size)
+    }
+
+    /// Reads more and more of the file until it has `blocks` blocks.
+    fn excerpt(log: &Log, mut length: u64, blocks: usize, part: fn(u64, u64) -> Range<u64>) -> Option<Session> {
+        let size = log.file.size().ok().filter(|_| log.is_indexed())?;
         loop {
-            let mut session = log.new_session();
-            let reader = Self { offset: size.saturating_sub(length), ..Self::new(log.clone(), Keep::InFile) };
+            let (mut session, Range { start, end }) = (log.new_session(), part(size, length));
             let mut fold = |batch: Batch| {
                 batch.records.into_iter().for_each(|record| session.apply(record));
                 true
             };
-            reader.read_all(&mut fold).ok()?;
-            if session.blocks.rows().len() >= 20 || length >= size.min(64 * TAIL_BYTES) {
+            Self { offset: start, end, ..Self::new(log.clone(), Keep::InFile) }.read_all(&mut fold).ok()?;
+            if session.blocks.rows().len() >= blocks || length >= size.min(MAX_EXCERPT_BYTES) {
                 return Some(session);
             }
             length *= 4;
@@ -126,7 +137,7 @@ impl Reader {
             parse_chunk(&log, keep, &chunk)
         };
         let mut outcome = Ok(true);
-        let scanned = chunks::scan(&log.file, self.offset..size, parse, |parsed| {
+        let scanned = chunks::scan(&log.file, self.offset..size.min(self.end), parse, |parsed| {
             for (line, item) in parsed.items {
                 self.link_line(item, Place::Line(self.lines + line));
             }

@@ -65,11 +65,6 @@ pub fn fork_records(log: &Log, point: &ForkPoint) -> anyhow::Result<(Vec<Record>
     Ok((events.into_iter().map(|event| Record { at: Some(now()), thread: MAIN, event }).collect(), prompt))
 }
 
-fn is_prompt(session: &Session, message: MessageIx) -> bool {
-    session.messages[message].role == Role::User
-        && session.blocks_of(message).all(|block| session.blocks[block].kind != Kind::ClientResult)
-}
-
 fn find_named(session: &Session, name: &str) -> Option<BlockIx> {
     let Some(number) = name.strip_prefix("prompt:") else {
         return session.find_call(&name.into()).map(|call| session.calls[call].block);
@@ -77,7 +72,7 @@ fn find_named(session: &Session, name: &str) -> Option<BlockIx> {
     let mut prompts = session
         .messages
         .indexes()
-        .filter(|&message| is_prompt(session, message) && !session.messages[message].automatic);
+        .filter(|&message| session.is_prompt(message) && !session.messages[message].automatic);
     session.blocks_of(prompts.nth(number.parse::<usize>().ok()?.checked_sub(1)?)?).next()
 }
 
@@ -85,7 +80,7 @@ fn find_named(session: &Session, name: &str) -> Option<BlockIx> {
 fn last_kept(session: &Session, block: BlockIx) -> (Option<MessageIx>, Option<String>) {
     let message = session.blocks[block].message;
     let stored = &session.messages[message];
-    if is_prompt(session, message) {
+    if session.is_prompt(message) {
         return (stored.parent, Some(session.text_of_run(block)));
     }
     let is_direct_call = session.blocks[block].kind == Kind::Call(CallKind::Client);

@@ -20,6 +20,8 @@ pub struct Ledger {
     pub session: Session,
     /// Why the journal cannot be written. Until it can, no tool starts and no request goes.
     pub trouble: Option<String>,
+    /// Sees each record just before it is folded.
+    pub observer: Option<fn(&Session, &Record)>,
     journal: Option<Journal>,
     unsaved: Vec<u8>,
     keep: Keep,
@@ -39,6 +41,7 @@ impl Ledger {
         let mut ledger = Self {
             session: Session::default(),
             trouble: None,
+            observer: None,
             journal: None,
             unsaved: Vec::new(),
             keep: Keep::InMemory,
@@ -70,7 +73,7 @@ impl Ledger {
         };
         let mut session = Session::with_bodies(Arc::new(journal.reader()?));
         [header.record()].into_iter().chain(first).for_each(|record| session.apply(record));
-        Ok(Self { session, trouble: None, journal: Some(journal), unsaved: Vec::new(), keep })
+        Ok(Self { session, trouble: None, observer: None, journal: Some(journal), unsaved: Vec::new(), keep })
     }
 
     /// Takes over a saved session, if `accept` agrees to its origin. Nothing is written before that.
@@ -101,14 +104,10 @@ impl Ledger {
             true
         })?;
         journal.mend().with_context(|| format!("cannot write to {}", path.display()))?;
-        let mut ledger = Self { session, trouble: None, journal: Some(journal), unsaved: Vec::new(), keep };
+        let mut ledger =
+            Self { session, trouble: None, observer: None, journal: Some(journal), unsaved: Vec::new(), keep };
         ledger.note(Event::Resumed { trusted: intact && folders.wrote(&header, path) });
         Ok(ledger)
-    }
-
-    /// Goes on without writing anything more.
-    pub fn stop_saving(&mut self) {
-        self.journal = None;
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -130,7 +129,7 @@ impl Ledger {
                     record.leave_bodies_at(offset + start as u64, len - 1);
                 }
             }
-            self.session.apply(record);
+            self.fold(record);
         }
     }
 
@@ -142,8 +141,13 @@ impl Ledger {
             self.unsaved.truncate(recorded);
             return false;
         }
-        records.into_iter().for_each(|record| self.session.apply(record));
+        records.into_iter().for_each(|record| self.fold(record));
         true
+    }
+
+    fn fold(&mut self, record: Record) {
+        self.observer.iter().for_each(|observer| observer(&self.session, &record));
+        self.session.apply(record);
     }
 
     pub fn flush(&mut self) -> bool {

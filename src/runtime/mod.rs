@@ -102,6 +102,11 @@ pub struct Output {
 impl Output {
     const MAX_LINES: usize = 2000;
 
+    /// The lines after the first `seen`, which then counts them too.
+    pub fn since(&self, seen: &mut usize) -> impl Iterator<Item = &OutputLine> + use<'_> {
+        self.lines.range(self.lines.len().saturating_sub(self.total - std::mem::replace(seen, self.total))..)
+    }
+
     fn push(&mut self, line: OutputLine) {
         if self.lines.len() == Self::MAX_LINES {
             self.lines.pop_front();

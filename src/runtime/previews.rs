@@ -31,6 +31,8 @@ impl Want {
 }
 
 pub struct Previews {
+    /// Grows with each preview that arrives.
+    pub generation: u64,
     python: Option<String>,
     worker: Option<(Sender<Question>, mpsc::UnboundedReceiver<Preview>)>,
     working_on: Option<Want>,
@@ -40,7 +42,7 @@ pub struct Previews {
 impl Previews {
     /// Python is started only when the first preview is wanted.
     pub fn new(python: Option<String>) -> Self {
-        Self { python, worker: None, working_on: None, latest: None }
+        Self { generation: 0, python, worker: None, working_on: None, latest: None }
     }
 
     /// The latest preview of this code block, and whether it is of exactly what is wanted.
@@ -60,7 +62,7 @@ impl Previews {
             .and_then(|question| questions.send(question).map_err(|error| error.to_string()));
         match asked {
             Ok(()) => self.working_on = Some(want),
-            Err(reason) => self.latest = Some((want, Preview::none(reason))),
+            Err(reason) => (self.latest, self.generation) = (Some((want, Preview::none(reason))), self.generation + 1),
         }
         self.working_on.is_none()
     }
@@ -72,6 +74,7 @@ impl Previews {
         };
         let preview = previews.recv().await.unwrap_or_else(|| Preview::none("the preview thread has stopped"));
         self.latest = self.working_on.take().map(|want| (want, preview));
+        self.generation += 1;
     }
 }
 

@@ -47,7 +47,7 @@ impl Python {
             .iter()
             .copied()
             .find_map(probe)
-            .ok_or_else(|| format!("no Python 3.11 or later was found as {}", names.join(" or ")))
+            .ok_or_else(|| format!("no Python 3.9 or later was found as {}", names.join(" or ")))
     }
 }
 
@@ -70,8 +70,12 @@ impl Runner {
     }
 
     /// Only for code that is our own.
-    pub fn unconfined(python: &Python) -> io::Result<Self> {
-        Self::greet(Self::command(python).spawn()?, &confine::Rules::default())
+    pub fn unconfined(python: &Python) -> Result<Self, String> {
+        let start = || {
+            let mut runner = Self::greet(Self::command(python).spawn()?, &confine::Rules::default())?;
+            runner.ask(&json!({"attempt": "nothing"})).map(|_| runner)
+        };
+        start().map_err(|error| format!("the Python runner does not work here: {error}"))
     }
 
     fn command(python: &Python) -> Command {
@@ -84,7 +88,9 @@ impl Runner {
         // Out of the terminal's reach, and ended by the closing of its stdin.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+// Opened now, because under Landlock it no longer can be.
+command.stderr(std::fs::OpenOptions::new().write(true).open("/dev/null").map_or(Stdio::null(), Stdio::from));
         command
     }
 

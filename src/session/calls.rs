@@ -137,8 +137,16 @@ impl Session {
     }
 
     pub fn is_code(&self, call: CallIx) -> bool {
-        self.calls[call].kind == CallKind::Server
-            && (Source::is_code_tool(self.name(call)) || self.code.contains_key(&call))
+        self.calls[call].kind != CallKind::Client && self.code.contains_key(&call)
+    }
+
+    /// The first code that made calls, or else the first code.
+    pub fn first_code(&self) -> Option<CallIx> {
+        self.code
+            .iter()
+            .find(|(_, code)| !code.children.is_empty())
+            .or(self.code.first_key_value())
+            .map(|(call, _)| *call)
     }
 
     pub fn children(&self, code: CallIx) -> &[CallIx] {
@@ -188,6 +196,13 @@ impl Session {
             _ if self.code.get(&call).is_some_and(|code| code.abandoned) => CallStatus::Abandoned,
             _ => CallStatus::NoResult,
         }
+    }
+
+    /// It failed, or was refused, or never got to run.
+    pub fn went_wrong(&self, call: CallIx) -> bool {
+        self.calls[call].failed
+            || self.is_left_out(call)
+            || self.gates.get(call).and_then(|gate| gate.result()).is_some_and(|result| result.is_error)
     }
 
     /// `None` if none of these calls has a decision on record.

@@ -17,6 +17,19 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ThreadId(pub u32);
 
+impl ThreadId {
+    const SUBAGENT: u32 = 1 << 31;
+
+    /// The thread of a subagent in a transcript, by the agent's id.
+    pub fn of_subagent(id: &str) -> Self {
+        Self(crate::wire::IdKey::of(id).0 as u32 | Self::SUBAGENT)
+    }
+
+    pub fn is_subagent(self) -> bool {
+        self.0 & Self::SUBAGENT != 0
+    }
+}
+
 /// Names a message within one log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MessageId(pub u64);

@@ -82,6 +82,7 @@ impl Session {
     }
 
     pub(super) fn set_phase(&mut self, id: ThreadId, phase: Phase) {
+        self.active_thread = id;
         let thread = self.threads.entry(id).or_default();
         let requesting = |phase| u32::from(matches!(phase, Phase::Requesting { .. }));
         self.totals.open_requests = self.totals.open_requests + requesting(phase) - requesting(thread.phase);

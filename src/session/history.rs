@@ -1,6 +1,6 @@
 //! A thread's history, and the request that continues it.
 
-use super::{BlockIx, CallIx, MessageIx, Session, ThreadId};
+use super::{BlockIx, CallIx, Entry, Ix, MessageIx, Session, ThreadId};
 use crate::wire::{Json, Kind, Object, RawExt, RequestWriter, Role, Settings};
 
 impl Session {
@@ -33,14 +33,23 @@ impl Session {
     }
 
     pub fn write_request(&self, id: ThreadId, stream: bool, out: &mut impl bytes::BufMut) {
-        let (thread, no_settings) = (self.thread(id), Settings::default());
-        let settings = thread.settings.as_deref().unwrap_or(&no_settings);
+        let thread = self.thread(id);
+        let settings = &thread.settings.clone().unwrap_or_else(|| self.least_settings().into());
         let mut request = RequestWriter::new(out, settings, thread.container.as_deref(), stream);
         for message in self.history(thread.head) {
             let blocks = self.sendable_blocks(message).map(|block| self.sendable_body(block));
             request.message(self.messages[message].role, blocks);
         }
         request.finish();
+    }
+
+    /// For a log that holds no request: the two fields that the API cannot do without.
+    fn least_settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        let model = self.replies.indexes().next_back().map_or(Settings::DEFAULT_MODEL, |reply| self.model_of(reply));
+        settings.body.set("model", Json::of(&model));
+        settings.body.set("max_tokens", Json::of(&Settings::DEFAULT_MAX_TOKENS));
+        settings
     }
 
     /// The latest point at or before `from` where no code was running and the model was to speak.
@@ -51,11 +60,10 @@ impl Session {
 
     /// The client calls made since the prompt that led to `head`, in order.
     pub fn calls_of_turn(&self, head: Option<MessageIx>) -> Vec<CallIx> {
-        let in_turn = |&message: &MessageIx| {
-            self.messages[message].role == Role::Assistant
-                || self.blocks_of(message).any(|block| self.blocks[block].kind == Kind::ClientResult)
-        };
-        let blocks = self.ancestors(head).take_while(in_turn).flat_map(|message| self.blocks_of(message));
+        let blocks = self
+            .ancestors(head)
+            .take_while(|&message| !self.is_prompt(message))
+            .flat_map(|message| self.blocks_of(message));
         let mut calls: Vec<_> = blocks
             .filter(|&block| self.blocks[block].kind == Kind::ClientResult)
             .filter_map(|block| self.blocks[block].call)
@@ -67,6 +75,52 @@ impl Session {
     /// A text block and the text blocks right after it; citations split one answer into many.
     pub fn text_run(&self, first: BlockIx) -> impl Iterator<Item = BlockIx> {
         self.blocks_from(Some(first)).take_while(|&block| self.blocks[block].kind == Kind::Text)
+    }
+
+    /// The block that stands for this one on screen: its call, or the start of its run of text.
+    pub fn owner_of(&self, block: BlockIx) -> BlockIx {
+        let stored = &self.blocks[block];
+        let continues_text = |later: &BlockIx| {
+            let earlier = BlockIx::at(later.position().checked_sub(1)?);
+            (self.blocks[earlier].kind == Kind::Text && self.blocks[earlier].next == Some(*later)).then_some(earlier)
+        };
+        match stored.call {
+            Some(call) => self.calls[call].block,
+            None if stored.kind == Kind::Text => {
+                std::iter::successors(Some(block), continues_text).last().unwrap_or(block)
+            }
+            None => block,
+        }
+    }
+
+    /// A message that holds no results: a person's, not a tool loop's.
+    pub fn is_prompt(&self, message: MessageIx) -> bool {
+        self.messages[message].role == Role::User
+            && self.blocks_of(message).all(|block| self.blocks[block].kind != Kind::ClientResult)
+    }
+
+    /// A thread's title, or else its first prompt.
+    pub fn title_of(&self, id: ThreadId) -> Option<String> {
+        let prompt = |entry: &Entry| match *entry {
+            Entry::Block(block) if self.blocks[block].kind == Kind::Text && !self.message_of(block).automatic => {
+                Some(self.text_of_run(block))
+            }
+            _ => None,
+        };
+        self.thread(id).title.clone().or_else(|| self.thread(id).entries.iter().find_map(prompt))
+    }
+
+    /// The conversation that a log is about: the first with code, or else the longest.
+    pub fn main_thread(&self) -> ThreadId {
+        let with_code = self.first_code().map(|code| self.thread_of(code));
+        let longest = || {
+            self.threads
+                .iter()
+                .rev()
+                .max_by_key(|(id, thread)| (!id.is_subagent() && !thread.entries.is_empty(), thread.entries.len()))
+                .map(|(id, _)| *id)
+        };
+        with_code.or_else(longest).unwrap_or_default()
     }
 
     /// The text of a run. The model's blocks join seamlessly; a person's are separate paragraphs.

@@ -128,7 +128,10 @@ impl Session {
 
     fn add_call(&mut self, block: BlockIx, kind: CallKind, summary: &Summary) -> CallIx {
         let &Message { thread, left_out, at, .. } = self.message_of(block);
-        let parent = summary.caller.and_then(|caller| self.call_ids.get(caller));
+        let parent = summary
+            .caller
+            .and_then(|caller| self.call_ids.get(caller))
+            .filter(|&code| self.calls[code].kind != CallKind::Client);
         let earlier = summary.id.and_then(|id| self.call_ids.get(id));
         let duplicate = earlier.is_some_and(|earlier| !self.is_left_out(earlier));
         let name = self.intern(summary.name.as_deref().unwrap_or("?"));
@@ -145,7 +148,7 @@ impl Session {
             self.totals.tool_calls += 1;
             self.totals.programmatic_calls += u64::from(summary.caller.is_some());
         }
-        if summary.name.as_deref() == Some(Source::PYTHON_TOOL) && kind == CallKind::Server {
+        if summary.name.as_deref().is_some_and(Source::is_code_tool) && kind == CallKind::Server {
             self.code.entry(call).or_default().container = self.thread(thread).container.clone();
         }
         match kind {

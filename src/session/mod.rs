@@ -23,9 +23,8 @@ mod time;
 mod totals;
 
 use std::{
-    cell::RefCell,
-    collections::HashMap,
-    sync::{Arc, LazyLock},
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 pub use advice::WayBack;
@@ -71,16 +70,18 @@ pub struct Session {
     pub problem_count: usize,
     pub findings: Vec<Flagged>,
     pub last_exchange: ExchangeId,
+    /// The thread of the latest message or request.
+    pub active_thread: ThreadId,
     pub first_at: Option<Time>,
     pub last_at: Option<Time>,
     /// Counts the records folded, so that a view can tell when it is stale.
     pub version: u64,
-    code: HashMap<CallIx, CodeBlock>,
+    code: BTreeMap<CallIx, CodeBlock>,
     repeats: repeats::Repeats,
     names: IndexSet<Box<str>>,
     message_ids: table::KeyMap<MessageIx>,
     call_ids: table::KeyMap<CallIx>,
-    sites: RefCell<HashMap<CallIx, CodeSites>>,
+    sites: Mutex<HashMap<CallIx, CodeSites>>,
     bodies: Option<Arc<dyn Bodies>>,
 }
 

@@ -37,6 +37,15 @@ pub fn sanitize(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// The same JSON, with the characters that a terminal could act on written as escapes.
+pub fn terminal_safe_json(json: &str) -> Cow<'_, str> {
+    let is_active = |c: char| matches!(c, '\u{7F}'..='\u{9F}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    if !json.contains(is_active) {
+        return json.into();
+    }
+    json.chars().map(|c| if is_active(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+}
+
 /// The start of a text, sanitised, on one line of at most `cells`.
 pub fn one_line(text: &str, cells: usize) -> String {
     let text = text.trim_ascii();

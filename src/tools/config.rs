@@ -81,7 +81,10 @@ pub struct McpConfig {
 /// The version of the code execution tool, or none for direct calls only.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct CodeExecution(pub Option<&'static str>);
+pub struct CodeExecution(pub Option<ToolType>);
+
+// Behind a name, or serde would try to borrow it from the file.
+type ToolType = &'static str;
 
 impl CodeExecution {
     const VERSIONS: [&str; 3] = ["code_execution_20260120", "code_execution_20260521", "code_execution_20250825"];

@@ -25,6 +25,9 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub const DEFAULT_MODEL: &str = "claude-sonnet-5-5";
+    pub const DEFAULT_MAX_TOKENS: u32 = 16_000;
+
     pub fn model(&self) -> Option<Cow<'_, str>> {
         self.body.get("model")?.text()
     }

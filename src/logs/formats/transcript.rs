@@ -128,14 +128,10 @@ impl<'de> Deserialize<'de> for Content {
     }
 }
 
-fn subagent_thread(id: &str) -> ThreadId {
-    ThreadId(IdKey::of(id).0 as u32 | 1 << 31)
-}
-
 pub fn parse(json: &str, offset: Option<u64>, out: &mut impl FnMut(Item)) -> serde_json::Result<()> {
     let mut line: Line = serde_json::from_str(json)?;
     let sidechain = line.is_sidechain.unwrap_or(false).then(|| line.agent_id.as_deref().unwrap_or_default());
-    let thread = line.parent_tool_use_id.as_deref().or(sidechain).map(subagent_thread).unwrap_or_default();
+    let thread = line.parent_tool_use_id.as_deref().or(sidechain).map(ThreadId::of_subagent).unwrap_or_default();
     let at = line.timestamp.and_then(|time| Time::parse(time.get().trim_matches('"')));
     let record = |event| Record { at, thread, event };
     let message = line.message.take();
@@ -223,7 +219,7 @@ impl Log {
             return None;
         }
         let inline = |id: &str| {
-            Some(subagent_thread(id)).filter(|thread| session.threads.contains_key(thread)).map(Subagent::Thread)
+            Some(ThreadId::of_subagent(id)).filter(|thread| session.threads.contains_key(thread)).map(Subagent::Thread)
         };
         let agent = self.agent_id(session, call);
         let in_file = || subagent_file(self.path.as_deref()?, agent.as_deref()?).map(Subagent::File);

@@ -4,6 +4,8 @@ These guards are about honesty, not safety: the operating system does the confin
 ends the run on the spot, so the program cannot catch it and carry on.
 """
 
+from __future__ import annotations
+
 import _thread
 import ast
 import asyncio
@@ -187,9 +189,8 @@ def check_exception(error: BaseException | None) -> None:
         give_up("it needs more memory or stack than the sandbox has")
     if isinstance(error, ImportError) or (isinstance(error, OSError) and error.errno):
         give_up(f"it needs something that is not available here ({error})")
-    if isinstance(error, ExceptionGroup):
-        for inner in error.exceptions:
-            check_exception(inner)
+    for inner in getattr(error, "exceptions", ()):
+        check_exception(inner)
 
 
 def check_lost_code(lost: list[str], code: str) -> None:

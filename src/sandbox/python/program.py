@@ -1,5 +1,7 @@
 """Runs code blocks on given results, up to the first call that has none."""
 
+from __future__ import annotations
+
 import ast
 import asyncio
 import builtins

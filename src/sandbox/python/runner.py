@@ -4,6 +4,8 @@ This process never runs a job's code. It has the common modules loaded, so a job
 costs one fork.
 """
 
+from __future__ import annotations
+
 import contextlib
 import ctypes
 import importlib

@@ -5,8 +5,9 @@ half the time. So the program's sets are replaced with subclasses that give up w
 walked, unless the walk cannot show the order.
 """
 
+from __future__ import annotations
+
 import ast
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -72,7 +73,7 @@ def ranking(real: Callable[..., Any]) -> Callable[..., Any]:
         if len(arguments) == 1 and type(arguments[0]) in TRACKED.values():
             items = members(arguments[0])
             keys = sorted(map(options.get("key") or (lambda item: item), items))
-            if all(a < b for a, b in itertools.pairwise(keys)):
+            if all(a < b for a, b in zip(keys, keys[1:])):
                 return real(items, **options)
         return real(*arguments, **options)
 

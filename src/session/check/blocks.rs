@@ -65,7 +65,8 @@ fn hidden_timeout(content: &Raw, at: Place) -> Option<Finding> {
     let output = CodeOutput::of(content);
     let message = "The code failed although return_code is 0: a tool's result came too late. The tool may still have run, \
                    and the model may call it again. Answer within about four minutes.";
-    (output.timed_out() && output.return_code == Some(0)).then(|| Finding::warning("hidden-timeout", at, message))
+    (output.timed_out() && output.return_code == Some(0))
+        .then(|| Finding::warning(Finding::HIDDEN_TIMEOUT, at, message))
 }
 
 fn mislabelled_image(block: &Raw) -> Option<(String, &'static str)> {

@@ -32,6 +32,9 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub const REFUSED: &str = "refused-by-api";
+    pub const HIDDEN_TIMEOUT: &str = "hidden-timeout";
+
     fn error(rule: &str, at: impl ToString, message: impl Into<String>) -> Self {
         Self { rule: rule.into(), at: at.to_string(), severity: Severity::Error, message: message.into() }
     }
@@ -43,7 +46,7 @@ impl Finding {
     /// What the API itself said, at the place that its message names.
     pub fn of_refusal(message: &str) -> Self {
         let path = message.split_once(": ").map(|(path, _)| path).filter(|path| !path.contains(' '));
-        Self::error("refused-by-api", path.unwrap_or("request"), format!("The API answered 400: {message}"))
+        Self::error(Self::REFUSED, path.unwrap_or("request"), format!("The API answered 400: {message}"))
     }
 }
 

@@ -73,7 +73,7 @@ impl CodeSites {
 
 impl Session {
     pub fn with_sites<T>(&self, code: CallIx, read: impl FnOnce(&CodeSites) -> T) -> T {
-        let mut cache = self.sites.borrow_mut();
+        let mut cache = self.sites.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let sites = cache.entry(code).or_insert_with(|| CodeSites {
             outline: match self.name(code) {
                 Source::PYTHON_TOOL => Outline::parse(&self.source(code).text),

@@ -1,0 +1,36 @@
+//! `export`.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::{Context, ensure};
+
+use super::{
+    Outcome, Status,
+    args::{ExportArgs, Format},
+    print,
+    summary::load,
+};
+use crate::{
+    logs::{Keep, Log},
+    report::{self, Privacy},
+};
+
+pub fn export(args: &ExportArgs) -> Outcome {
+    let log = Log::open(&args.file)?;
+    let (session, privacy) = (load(&log)?, if args.no_redact { Privacy::Everything } else { Privacy::Redacted });
+    let records = if args.format == Format::Session { log.records(Keep::InMemory)? } else { Vec::new() };
+    let write = |out: &mut dyn Write| match args.format {
+        Format::Md => report::write_markdown(&session, privacy, out),
+        Format::Html => report::write_html(&session, privacy, out),
+        Format::Session => report::write_session(records, privacy, out),
+        Format::Request => report::write_request(&session, privacy, out),
+    };
+    let Some(path) = args.output.as_ref().filter(|path| path.as_os_str() != "-") else { return print(write) };
+    let is_the_log = path.canonicalize().is_ok_and(|path| args.file.canonicalize().is_ok_and(|log| log == path));
+    ensure!(!is_the_log, "{} is the log itself; name another file to write", path.display());
+    let written = std::fs::File::create(path)
+        .map(BufWriter::new)
+        .and_then(|mut file| write(&mut file).and_then(|()| file.flush()));
+    written.with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(Status::Fine)
+}

@@ -1,0 +1,142 @@
+//! A thread as a reader's report tells it, with secrets already out. Markdown and HTML both start here.
+
+use super::{Privacy, calls::result_text};
+use crate::{
+    session::{CallIx, CallStatus, Entry, NoticeKind, Session, Tally},
+    text::pretty_json,
+    wire::{Kind, RawExt, Role, Source},
+};
+
+pub enum Part {
+    Said {
+        who: &'static str,
+        text: String,
+        is_markdown: bool,
+    },
+    Thinking(String),
+    Code {
+        name: String,
+        status: CallStatus,
+        source: Source,
+        calls: Vec<CallPart>,
+        output: Option<String>,
+        tally: Option<Tally>,
+    },
+    Call(CallPart),
+    Notice(String),
+    Other {
+        kind: String,
+        json: String,
+    },
+}
+
+pub struct CallPart {
+    pub name: String,
+    pub status: CallStatus,
+    pub lines: Vec<u32>,
+    /// What really ran.
+    pub input: String,
+    pub result: Option<String>,
+    /// What the tool returned, where something else was sent. Only if everything is to be shown.
+    pub original: Option<String>,
+}
+
+/// Makes a text fit to show: secrets out, and invisible characters visible.
+fn shown(privacy: Privacy, text: &str) -> String {
+    crate::text::sanitize(&privacy.apply(text)).into_owned()
+}
+
+pub fn title(session: &Session, privacy: Privacy) -> String {
+    crate::text::one_line(&privacy.apply(&session.title_of(session.main_thread()).unwrap_or("Session".into())), 100)
+}
+
+pub fn part(session: &Session, entry: Entry, privacy: Privacy) -> Part {
+    let shown = |text: &str| shown(privacy, text);
+    let block = match entry {
+        Entry::Block(block) => block,
+        Entry::Notice(notice) => {
+            return Part::Notice(shown(match &session.notices[notice].kind {
+                NoticeKind::Failure(failure) => &failure.message,
+                NoticeKind::Warning(text) | NoticeKind::Note(text) => text,
+            }));
+        }
+    };
+    match (session.blocks[block].kind, session.blocks[block].call) {
+        (_, Some(code)) if session.is_code(code) => {
+            let source = session.source(code);
+            Part::Code {
+                name: shown(session.name(code)),
+                status: session.status(code),
+                source: Source { text: shown(&source.text), ..source },
+                calls: session.children(code).iter().map(|&call| call_part(session, call, privacy)).collect(),
+                output: result_text(session, code).as_deref().map(shown),
+                tally: session.tally(session.children(code).iter().copied()),
+            }
+        }
+        (_, Some(call)) => Part::Call(call_part(session, call, privacy)),
+        (Kind::Text, None) => {
+            let role = session.message_of(block).role;
+            let who = match role {
+                Role::User => "User",
+                Role::Assistant => "Claude",
+                Role::System | Role::Other => "System",
+            };
+            Part::Said { who, text: shown(&session.text_of_run(block)), is_markdown: role == Role::Assistant }
+        }
+        (Kind::Thinking, None) => Part::Thinking(shown(&session.body(block).text_at("thinking").unwrap_or_default())),
+        (_, None) => {
+            let body = session.body(block);
+            let json = if body.field("source").is_some() { String::new() } else { shown(&pretty_json(&body, 100)) };
+            Part::Other { kind: shown(&body.text_at("type").unwrap_or_default()), json }
+        }
+    }
+}
+
+fn call_part(session: &Session, call: CallIx, privacy: Privacy) -> CallPart {
+    let replaced = session.gates.get(call).filter(|gate| gate.written.is_some() && privacy == Privacy::Everything);
+    CallPart {
+        name: crate::text::one_line(&privacy.apply(session.name(call)), 128),
+        status: session.status(call),
+        lines: session.lines_of(call),
+        input: shown(privacy, &pretty_json(&session.effective_input(call), 100)),
+        result: result_text(session, call).map(|result| shown(privacy, &result)),
+        original: replaced.and_then(|gate| gate.output.as_ref()).map(|output| shown(privacy, &output.text)),
+    }
+}
+
+impl CallPart {
+    pub fn place(&self) -> String {
+        match self.lines.iter().map(u32::to_string).collect::<Vec<_>>().join(" or ") {
+            lines if lines.is_empty() => lines,
+            lines => format!("line {lines}"),
+        }
+    }
+}
+
+/// Renders entries on all cores, and writes them in order.
+pub fn write_parts(
+    session: &Session,
+    entries: &[Entry],
+    privacy: Privacy,
+    out: &mut dyn std::io::Write,
+    render: fn(&Part, &mut String),
+) -> std::io::Result<()> {
+    const BATCH: usize = 256;
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+    for round in entries.chunks(BATCH * workers) {
+        let rendered = |batch: &[Entry]| {
+            let mut text = String::new();
+            batch.iter().for_each(|&entry| render(&part(session, entry, privacy), &mut text));
+            text
+        };
+        let texts: Vec<_> = std::thread::scope(|scope| {
+            let running: Vec<_> = round.chunks(BATCH).map(|batch| scope.spawn(|| rendered(batch))).collect();
+            running
+                .into_iter()
+                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        texts.iter().try_for_each(|text| out.write_all(text.as_bytes()))?;
+    }
+    Ok(())
+}

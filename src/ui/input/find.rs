@@ -1,0 +1,117 @@
+//! Going to the next search match, or the next error.
+
+use crate::{
+    logs::{Direction, Pattern},
+    runtime::{Mode, Scene},
+    session::{BlockIx, CallIx, Entry, NoticeKind, Session},
+    ui::{
+        app::App,
+        view::{Pane, Subject, finder},
+    },
+};
+
+pub struct Search {
+    pub text: String,
+    pub pattern: Pattern,
+    /// The match that was last gone to.
+    pub at: Option<BlockIx>,
+    /// It found nothing in what was indexed, and goes on when the rest is.
+    unfinished: Option<Direction>,
+}
+
+impl Search {
+    pub fn new(text: &str) -> Option<Self> {
+        Some(Self {
+            pattern: Pattern::typed(text).filter(|_| !text.is_empty())?,
+            text: text.to_owned(),
+            at: None,
+            unfinished: None,
+        })
+    }
+}
+
+pub fn is_indexing(scene: &Scene) -> bool {
+    matches!(scene.mode, Mode::Replay(_, playback) if playback.indexed.is_some())
+}
+
+impl App {
+    pub(super) fn find(&mut self, direction: Direction, scene: &Scene) {
+        let (session, view) = (scene.session, &mut self.view);
+        let Some(search) = &mut self.search else { return };
+        let selected = view.block(session);
+        // From the last match while it is still selected; a new search also takes in the selection itself.
+        let on_match = search.at.filter(|&at| Some(session.owner_of(at)) == selected);
+        let before_selection = || {
+            selected.and_then(|block| session.blocks.indexes().nth(crate::session::Ix::position(block).checked_sub(1)?))
+        };
+        let from = on_match.or_else(|| if direction == Direction::Forward { before_selection() } else { selected });
+        let Some(block) = finder(scene).next(&search.pattern, from, direction) else {
+            search.unfinished = is_indexing(scene).then_some(direction);
+            let message = if is_indexing(scene) {
+                "Searching the rest as soon as it is indexed…".into()
+            } else {
+                format!("No match for {}", search.text)
+            };
+            return self.warn(message);
+        };
+        (search.at, search.unfinished) = (Some(block), None);
+        view.stop_following();
+        view.reveal(session, block);
+        let call = session.blocks[block].call;
+        view.focus = match view.subject(session) {
+            Subject::Code(code) if call != Some(code) => Pane::Calls,
+            Subject::Code(code) if session.calls[code].result == Some(block) => Pane::Output,
+            Subject::Reading if view.focus == Pane::Conversation => Pane::Conversation,
+            _ => Pane::Main,
+        };
+        (view.expanded, view.scroll.to_match) = (view.item(session), true);
+    }
+
+    pub(in crate::ui) fn resume_search(&mut self, scene: &Scene) {
+        if let Some(direction) =
+            self.search.as_mut().filter(|_| !is_indexing(scene)).and_then(|search| search.unfinished.take())
+        {
+            self.toast = None;
+            self.find(direction, scene);
+        }
+    }
+
+    pub(super) fn find_error(&mut self, direction: Direction, session: &Session) {
+        let flagged: std::collections::HashSet<_> =
+            session.findings.iter().filter_map(|flagged| Some(session.owner_of(flagged.block?))).collect();
+        let is_wrong = |call: &CallIx| session.went_wrong(*call) || flagged.contains(&session.calls[*call].block);
+        let entries = self.view.entries(session);
+        // Each stop is a row, and within code one of its calls.
+        let stops = |row: usize| {
+            let (own, children): (bool, &[CallIx]) = match entries[row] {
+                Entry::Notice(notice) => (!matches!(session.notices[notice].kind, NoticeKind::Note(_)), &[]),
+                Entry::Block(block) => session.blocks[block]
+                    .call
+                    .map_or((flagged.contains(&block), &[]), |call| (is_wrong(&call), session.children(call))),
+            };
+            own.then_some((row, None))
+                .into_iter()
+                .chain(children.iter().filter(move |call| is_wrong(call)).map(move |&call| (row, Some(call))))
+        };
+        let here = (self.view.row, self.view.child.filter(|_| matches!(self.view.focus, Pane::Calls | Pane::Detail)));
+        let all = || (0..entries.len()).flat_map(stops);
+        let found = match direction {
+            Direction::Forward => {
+                (here.0..entries.len()).flat_map(stops).find(|stop| *stop > here).or_else(|| all().next())
+            }
+            Direction::Back => (0..entries.len().min(here.0 + 1))
+                .flat_map(stops)
+                .rfind(|stop| *stop < here)
+                .or_else(|| all().next_back()),
+        };
+        let Some((row, call)) = found else { return self.tell("There are no errors in this conversation.") };
+        self.view.stop_following();
+        self.view.select_row(session, row);
+        call.into_iter().for_each(|call| self.view.reveal_call(session, call));
+        self.view.focus = match (call, self.view.focus) {
+            (Some(_), _) => Pane::Calls,
+            (None, Pane::Conversation) => Pane::Conversation,
+            (None, _) => Pane::Main,
+        };
+    }
+}

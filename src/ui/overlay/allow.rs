@@ -1,0 +1,162 @@
+//! Deciding many calls at once: a table of those that wait, or a grant for those to come.
+
+use std::rc::Rc;
+
+use crate::{
+    engine::Shown,
+    session::{CallIx, Grant, Session, Stage},
+    text::{self, one_line},
+    ui::{doc::Doc, theme::Ink},
+    wire::RawExt,
+};
+
+const MAX_COLUMNS: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Choice {
+    Ticked,
+    ThisCode,
+    Session,
+}
+
+pub struct Row {
+    pub shown: Shown,
+    pub ticked: bool,
+    pub call: CallIx,
+}
+
+pub struct AllowMore {
+    pub rows: Vec<Row>,
+    pub cursor: usize,
+    pub choice: Choice,
+    pub and_send: bool,
+    /// The call that was selected, whose tool and code a grant is for.
+    about: CallIx,
+    table: Option<(usize, Rc<Vec<Doc>>)>,
+}
+
+impl AllowMore {
+    pub fn new(session: &Session, about: CallIx) -> Self {
+        // What asks for a reason of its own, such as a repeat, has to be ticked by hand.
+        let row = |call| {
+            let gate = session.gates.get(call)?;
+            Some(Row { shown: gate.into(), ticked: !gate.why.as_ref().is_some_and(|why| why.is_forced()), call })
+        };
+        let rows = session.gates.waiting().filter_map(row).collect();
+        Self { rows, cursor: 0, choice: Choice::Ticked, and_send: false, about, table: None }
+    }
+
+    pub fn choices(&self, session: &Session) -> Vec<(Choice, String)> {
+        let tool = one_line(session.name(self.about), 30);
+        let ticked = text::plural(self.rows.iter().filter(|row| row.ticked).count(), "ticked call");
+        let this_code = session.calls[self.about]
+            .parent
+            .map(|_| (Choice::ThisCode, format!("every {tool} in the rest of this code block")));
+        [
+            Some((Choice::Ticked, format!("the {ticked}"))),
+            this_code,
+            Some((Choice::Session, format!("every {tool} in this session"))),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+
+    pub fn shown(&self) -> Vec<Shown> {
+        self.rows.iter().map(|row| row.shown.clone()).collect()
+    }
+
+    pub fn grant(&self, session: &Session) -> Option<Grant> {
+        let code = session.calls[self.about]
+            .parent
+            .filter(|_| self.choice == Choice::ThisCode)
+            .map(|code| session.call_id(code));
+        (self.choice != Choice::Ticked).then(|| Grant {
+            tool: session.name(self.about).to_owned(),
+            code,
+            and_send: self.and_send,
+        })
+    }
+
+    /// The heading, then each row. A column per input field; nothing is cut, and long values wrap.
+    pub fn table(&mut self, session: &Session, width: usize) -> Rc<Vec<Doc>> {
+        if let Some((_, table)) = self.table.as_ref().filter(|(made_for, _)| *made_for == width) {
+            return table.clone();
+        }
+        let mut columns = indexmap::IndexSet::from(["tool".to_owned()]);
+        let cells: Vec<Vec<(usize, String)>> =
+            self.rows.iter().map(|row| cells_of(session, row.call, &mut columns)).collect();
+        let mut widths: Vec<_> = columns.iter().map(|name| text::width(name.trim_start_matches('.'))).collect();
+        cells
+            .iter()
+            .flatten()
+            .for_each(|(column, cell)| widths[*column] = widths[*column].max(text::width(cell)).min(width));
+        let room = width.saturating_sub(2 * widths.len()).max(widths.len() * 2);
+        while let Some(widest) = (widths.iter().sum::<usize>() > room).then(|| widths.iter_mut().max()).flatten() {
+            *widest -= 1;
+        }
+        let heading = columns.iter().map(|name| one_line(name.trim_start_matches('.'), width)).enumerate().collect();
+        let table = Rc::new(
+            [(heading, Ink::Dim)]
+                .into_iter()
+                .chain(cells.into_iter().map(|row| (row, Ink::Plain)))
+                .map(|(row, ink)| lay_out(&row, &widths, ink))
+                .collect(),
+        );
+        self.table.insert((width, table)).1.clone()
+    }
+}
+
+/// Input fields are named with a dot in front, so that none can pass for one of our own columns.
+fn cells_of(session: &Session, call: CallIx, columns: &mut indexmap::IndexSet<String>) -> Vec<(usize, String)> {
+    let (input, gate) = (session.effective_input(call), session.gates.get(call));
+    let mut cells = vec![("tool".to_owned(), session.name(call).to_owned())];
+    for (key, value) in input.fields() {
+        let name = format!(".{key}");
+        let has_column = columns.contains(&name) || (columns.len() < MAX_COLUMNS && columns.insert(name.clone()));
+        cells.push(if has_column {
+            (name, value.display().into_owned())
+        } else {
+            ("other".into(), format!("{key}={}", value.get()))
+        });
+    }
+    cells.extend(
+        gate.filter(|gate| gate.stage == Stage::AskSend)
+            .and_then(|gate| gate.result())
+            .map(|result| ("result".into(), result.text.to_string())),
+    );
+    cells.extend(
+        gate.and_then(|gate| gate.why.as_ref())
+            .filter(|why| why.is_forced())
+            .map(|why| ("asks because".into(), why.to_string())),
+    );
+    let mut merged = indexmap::IndexMap::<usize, String>::new();
+    for (name, value) in cells {
+        let cell = merged.entry(columns.insert_full(name).0).or_default();
+        *cell = [&**cell, &text::sanitize(&value).split_whitespace().collect::<Vec<_>>().join(" ")]
+            .join(" ")
+            .trim_start()
+            .to_owned();
+    }
+    merged.into_iter().collect()
+}
+
+fn lay_out(cells: &Vec<(usize, String)>, widths: &[usize], ink: Ink) -> Doc {
+    let cell = |column| cells.iter().find(|(own, _)| *own == column).map_or("", |(_, cell)| cell);
+    let wrapped: Vec<Vec<&str>> = widths
+        .iter()
+        .enumerate()
+        .map(|(n, width)| text::wrap(cell(n), *width).map(|row| &cell(n)[row]).collect())
+        .collect();
+    let mut doc = Doc::new(widths.iter().map(|width| width + 2).sum());
+    for line in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
+        for (column, (rows, width)) in wrapped.iter().zip(widths).enumerate() {
+            doc.put(
+                &text::pad(rows.get(line).unwrap_or(&""), width + 2),
+                if column == 0 && ink == Ink::Plain { Ink::Function } else { ink },
+            );
+        }
+        doc.end();
+    }
+    doc
+}

@@ -1,0 +1,234 @@
+//! Drawing what is open over the panes.
+
+use ratatui::{
+    Frame,
+    layout::{Constraint, Layout, Margin, Rect},
+    text::Line,
+};
+
+use super::{bordered, row_of};
+use crate::{
+    runtime::Scene,
+    session::Session,
+    text::{self, one_line},
+    ui::{
+        app::App,
+        content::{call::breaks_json, pages},
+        doc::Doc,
+        overlay::{AllowMore, Field, Menu, Overlay, Page, Purpose},
+        theme::Ink,
+    },
+};
+
+/// The first of some items of uneven height to draw, so that the one at `cursor` is in view.
+fn first_in_view(scroll: usize, cursor: usize, room: usize, mut height: impl FnMut(usize) -> usize) -> usize {
+    let mut used = 0;
+    let fitting = (scroll.min(cursor)..=cursor).rev().take_while(|&item| {
+        used += height(item);
+        used <= room
+    });
+    fitting.last().unwrap_or(cursor)
+}
+
+impl App {
+    pub(super) fn draw_overlay(&mut self, frame: &mut Frame, body: Rect, field_area: Rect, scene: &Scene) {
+        let Some(mut overlay) = self.overlay.take() else { return };
+        match &mut overlay {
+            Overlay::Field(field) if field.purpose.is_editor() => {}
+            Overlay::Field(field) => self.draw_prompt(frame, field_area, field, scene.session),
+            Overlay::Allow(table) => self.draw_allow_more(frame, body, table, scene.session),
+            Overlay::Menu(menu) => self.draw_menu(frame, body, menu),
+            Overlay::Page(page, scroll) => {
+                let stamp = (scene.session.version, scene.output.map(|output| output.total));
+                let doc = self.cache.doc(*page, stamp, body.width.saturating_sub(4), |doc, _| match page {
+                    Page::Stats => pages::stats(doc, scene.session),
+                    Page::Output => pages::output(doc, scene.output),
+                });
+                let inner = self.window(frame, body, if *page == Page::Stats { "Statistics" } else { "Output" }, None);
+                let shown = self.draw_scrolled(frame, inner, &doc, scroll.unwrap_or(doc.anchor));
+                *scroll = Some(shown);
+            }
+        }
+        self.overlay = Some(overlay);
+    }
+
+    fn window(&self, frame: &mut Frame, area: Rect, title: &str, remark: Option<(&str, Ink)>) -> Rect {
+        let remark = remark.into_iter().flat_map(|(text, ink)| [self.span(" · ", Ink::Dim), self.span(text, ink)]);
+        bordered(
+            frame,
+            &self.look.theme,
+            area,
+            [self.span(title, Ink::Focus)].into_iter().chain(remark).collect(),
+            Ink::Focus,
+        )
+    }
+
+    /// Whether what is being typed would hand code that expects JSON something else.
+    fn is_not_json(&self, field: &Field, session: &Session) -> bool {
+        let call = self.view.call(session).filter(|&call| session.is_programmatic(call));
+        let original = call.and_then(|call| session.gates.get(call)?.output.clone());
+        call.is_some() && breaks_json(original.as_ref().map(|result| &*result.text), &field.text())
+    }
+
+    pub(super) fn draw_editor(&self, frame: &mut Frame, area: Rect, field: &Field, title: &str, session: &Session) {
+        let remark = match &field.purpose {
+            Purpose::Result(_) if field.is_error => Some(("is_error", Ink::Error)),
+            Purpose::Result(_) if self.is_not_json(field, session) => Some(("not JSON", Ink::Warning)),
+            _ => None,
+        };
+        let inner = self.window(frame, area, title, remark).inner(Margin::new(1, 0));
+        let about = match (&field.purpose, self.view.call(session)) {
+            (Purpose::WhatIfNew { tool, input }, _) => format!("{tool} {}", input.get()),
+            (_, call) => call
+                .map(|call| {
+                    format!(
+                        "{} {}",
+                        session.name(call),
+                        crate::ui::content::label::values(&session.effective_input(call), 200)
+                    )
+                })
+                .unwrap_or_default(),
+        };
+        let [heading, text] =
+            Layout::vertical([Constraint::Length(if inner.height > 4 { 2 } else { 0 }), Constraint::Fill(1)])
+                .areas(inner);
+        frame.render_widget(self.span(one_line(&about, inner.width.into()), Ink::Dim), heading);
+        field.draw(frame, text);
+    }
+
+    fn draw_prompt(&self, frame: &mut Frame, area: Rect, field: &Field, session: &Session) {
+        let (title, remark) = match field.purpose {
+            Purpose::Reason { stop_code, .. } => (
+                if stop_code { "Reason to deny this and all later calls" } else { "Reason" },
+                Some(if self.is_not_json(field, session) {
+                    ("the code gets it as the result: not JSON", Ink::Warning)
+                } else {
+                    ("optional", Ink::Dim)
+                }),
+            ),
+            Purpose::Search => ("Search", None),
+            Purpose::Filter => ("Filter", Some(("words, tool:NAME, is:error, is:edited", Ink::Dim))),
+            _ => ("Message", None),
+        };
+        let inner = self.window(frame, area, title, remark);
+        field.draw(frame, inner.inner(Margin::new(1, 0)));
+    }
+
+    fn draw_menu(&self, frame: &mut Frame, body: Rect, menu: &mut Menu) {
+        let area = body.centered_horizontally(Constraint::Length(100));
+        let inner = self.window(frame, area, menu.title, None);
+        let lead = menu
+            .items
+            .iter()
+            .take(500)
+            .map(|item| text::width(&item.lead))
+            .max()
+            .unwrap_or(0)
+            .min(usize::from(inner.width) / 3);
+        let items = &menu.items;
+        let starts_group = |n: usize| !items[n].group.is_empty() && (n == 0 || items[n - 1].group != items[n].group);
+        let doc_of = |n: usize| {
+            let (mut doc, item) = (Doc::new(inner.width.saturating_sub(3).into()), &items[n]);
+            doc.put(&text::pad(&one_line(&item.lead, lead), lead + 2), item.ink).hang().line(&item.text, Ink::Plain);
+            doc
+        };
+        if items.is_empty() {
+            return;
+        }
+        menu.scroll = first_in_view(menu.scroll, menu.cursor, inner.height.into(), |n| {
+            doc_of(n).height() + usize::from(starts_group(n))
+        });
+        let (mut y, mut last) = (0, menu.scroll);
+        for n in (menu.scroll..items.len()).take(inner.height.into()) {
+            if starts_group(n) {
+                frame.render_widget(self.span(format!(" {}", items[n].group), Ink::Title), row_of(inner, y));
+                y += 1;
+            }
+            last = if y < inner.height.into() { n } else { break };
+            y += self.draw_item(
+                frame,
+                inner,
+                y,
+                &doc_of(n),
+                if n == menu.cursor { "▸ " } else { "  " },
+                n == menu.cursor,
+            );
+        }
+        self.draw_overflow(
+            frame,
+            inner,
+            menu.scroll,
+            items.len() - (last + 1 - menu.scroll) + usize::from(inner.height),
+        );
+    }
+
+    /// Draws a doc from row `y`, behind a marker, and returns its height.
+    fn draw_item(&self, frame: &mut Frame, area: Rect, y: usize, doc: &Doc, marker: &str, is_selected: bool) -> usize {
+        for (row, area) in area.rows().skip(y).take(doc.height()).enumerate() {
+            let marker =
+                self.span(if row == 0 { marker.to_owned() } else { " ".repeat(text::width(marker)) }, Ink::Focus);
+            frame.render_widget(
+                [marker].into_iter().chain(doc.row(row, &self.look.theme, None).spans).collect::<Line>(),
+                area,
+            );
+            if is_selected {
+                frame.buffer_mut().set_style(area, self.look.theme[Ink::Selection]);
+            }
+        }
+        doc.height()
+    }
+
+    fn draw_allow_more(&self, frame: &mut Frame, body: Rect, table: &mut AllowMore, session: &Session) {
+        let remark = if self.guard.is_armed(&table.shown()) {
+            ("Enter allows ●", Ink::Waiting)
+        } else {
+            ("Enter allows ○", Ink::Dim)
+        };
+        let inner = self.window(frame, body, "Allow more", Some(remark));
+        let choices = table.choices(session);
+        let [top, heading, rows] = Layout::vertical([
+            Constraint::Length(choices.len() as u16 + 2),
+            Constraint::Length(1),
+            Constraint::Fill(1),
+        ])
+        .areas(inner);
+        let radio = |is_on: bool, text: &str| {
+            self.span(
+                format!("({}) {text}   ", if is_on { "•" } else { " " }),
+                if is_on { Ink::Waiting } else { Ink::Dim },
+            )
+        };
+        for (n, (choice, text)) in choices.iter().enumerate() {
+            frame.render_widget(
+                Line::from(vec![
+                    self.span(if n == 0 { " allow  " } else { "        " }, Ink::Title),
+                    radio(*choice == table.choice, text),
+                ]),
+                row_of(top, n),
+            );
+        }
+        frame.render_widget(
+            Line::from(vec![
+                self.span(" to     ", Ink::Title),
+                radio(!table.and_send, "run"),
+                radio(table.and_send, "run and send"),
+            ]),
+            row_of(top, choices.len()),
+        );
+
+        let docs = table.table(session, inner.width.saturating_sub(6).into());
+        self.draw_item(frame, heading, 0, &docs[0], "      ", false);
+        if table.rows.is_empty() {
+            return;
+        }
+        let first = first_in_view(0, table.cursor, rows.height.into(), |n| docs[n + 1].height());
+        let mut y = 0;
+        for (n, row) in table.rows.iter().enumerate().skip(first).take(rows.height.into()) {
+            let marker =
+                format!("{}[{}]  ", if n == table.cursor { "▸" } else { " " }, if row.ticked { "x" } else { " " });
+            y += self.draw_item(frame, rows, y, &docs[n + 1], &marker, n == table.cursor);
+        }
+        let height_of = |docs: &[Doc]| docs.iter().map(Doc::height).sum();
+        self.draw_overflow(frame, rows, height_of(&docs[1..=first]), height_of(&docs[1..]));
+    }
+}
