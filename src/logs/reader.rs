@@ -177,9 +177,8 @@ impl Reader {
 
     fn read_cassette(&mut self) -> Result<(), LogError> {
         let yaml = self.read_whole(MAX_YAML_BYTES, "YAML")?;
-        let interactions =
-            cassette::interactions(yaml.trim_start_matches('\u{feff}')).map_err(|why| self.log.unusable(why))?;
-        self.link_items(Dialect::Api, interactions.iter().map(String::as_str));
+        let json = cassette::to_json(yaml.trim_start_matches('\u{feff}')).map_err(|why| self.log.unusable(why))?;
+        self.link_items(Dialect::Api, [&*json].into_iter());
         Ok(())
     }
 

@@ -89,8 +89,8 @@ impl Runner {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-// Opened now, because under Landlock it no longer can be.
-command.stderr(std::fs::OpenOptions::new().write(true).open("/dev/null").map_or(Stdio::null(), Stdio::from));
+        // Opened now, because under Landlock it no longer can be.
+        command.stderr(std::fs::OpenOptions::new().write(true).open("/dev/null").map_or(Stdio::null(), Stdio::from));
         command
     }
 

@@ -15,8 +15,10 @@ pub fn pretty_json(json: &Raw, cells: usize) -> String {
 fn write(json: &Raw, depth: usize, used: usize, cells: usize, out: &mut String) {
     let text = json.get();
     // A table reads best with a row to a line, even if it wraps.
-let is_row = depth > 0 && used == 0 && text.len() < cells * 2 && !text[1..].contains(['{', '[']);
-if text.len() <= 2 || is_row || depth * 2 + used + text.len() < cells
+    let is_row = depth > 0 && used == 0 && text.len() < cells * 2 && !text[1..].contains(['{', '[']);
+    if text.len() <= 2
+        || is_row
+        || depth * 2 + used + text.len() < cells
         || depth > MAX_DEPTH
         || !(json.is_array() || json.is_object())
     {

@@ -76,14 +76,29 @@ pub struct Scroll {
     pub code_line: Option<u32>,
     /// The reader's first row: a row of the list, and a row within that item.
     pub reader: Option<(usize, usize)>,
-    pub output: Option<usize>,
-    /// Where the output pane stood when it was last drawn.
-    pub output_top: usize,
+    pub output: Offset,
     /// The line on each row of the code pane, as last drawn.
     pub code_rows: Vec<u32>,
-    pub detail: Option<usize>,
+    pub detail: Offset,
     /// The panes should go to their first search match.
     pub to_match: bool,
+}
+
+/// The scroll of a pane that goes where its content says, until the operator scrolls it.
+#[derive(Debug, Default)]
+pub struct Offset {
+    pub chosen: Option<usize>,
+    drawn: usize,
+}
+
+impl Offset {
+    pub fn drawn_at(&mut self, scroll: usize, stay_there: bool) {
+        (self.drawn, self.chosen) = (scroll, Some(scroll).filter(|_| stay_there || self.chosen.is_some()));
+    }
+
+    pub fn shift(&mut self, by: isize) {
+        self.chosen = Some(self.chosen.unwrap_or(self.drawn).saturating_add_signed(by));
+    }
 }
 
 impl Filtered {
@@ -225,7 +240,7 @@ impl View {
         self.select_row(session, position(self).unwrap_or(0));
         let child = call.filter(|&call| session.calls[call].parent.is_some());
         if child.is_some() && std::mem::replace(&mut self.child, child) != child {
-            (self.scroll.detail, self.scroll.output, self.scroll.code_line) = (None, None, None);
+            (self.scroll.detail, self.scroll.output, self.scroll.code_line) = Default::default();
         }
         self.settle_child(session);
     }

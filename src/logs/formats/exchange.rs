@@ -88,10 +88,11 @@ fn body(raw: &Raw) -> Option<String> {
         return (!is_empty_wrapper).then(|| raw.display().into_owned());
     };
     let text = wrapped.text()?;
-    if raw.field("base64_string").is_none() && raw.text_at("encoding").as_deref() != Some("base64") {
-        return Some(text.into_owned());
-    }
-    unpack(BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok()?)
+    // Neither JSON nor an event stream is valid base64, and YAML has lost the tag that would say which this is.
+    let decoded = text
+        .starts_with(char::is_alphanumeric)
+        .then(|| BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).ok());
+    decoded.flatten().and_then(unpack).or(Some(text.into_owned()))
 }
 
 fn events_as_stream(events: &Raw) -> String {

@@ -149,7 +149,7 @@ fn result(doc: &mut Doc, session: &Session, call: CallIx, result: &ToolResult, c
         _ => ("result", Ink::Title),
     };
     let reader = if session.is_programmatic(call) && gate.is_some_and(|gate| gate.stage.is_open()) {
-        " · only the code reads it"
+        " · read by code"
     } else {
         ""
     };
@@ -187,6 +187,9 @@ pub fn diff(doc: &mut Doc, old: &str, new: &str) {
             ChangeTag::Delete => ("- ", Ink::Error),
             ChangeTag::Insert => ("+ ", Ink::Ok),
         };
+        if change.tag() != ChangeTag::Equal && doc.anchor == 0 {
+            doc.anchor = doc.height();
+        }
         doc.put(sign, ink).hang();
         for (differs, part) in change.iter_strings_lossy() {
             let emphasis = if differs {

@@ -48,6 +48,11 @@ fn write_block(doc: &mut Doc, colours: &mut Colours, session: &Session, block: B
             let status = session.status(call);
             doc.put(status.glyph(), Ink::from(status)).put(" ", Ink::Plain).put(session.name(call), Ink::Function);
             doc.line(&format!(" · {}", status.word()), Ink::Dim).indent(INDENT);
+            // While its gate is open, the pane beside the reader has the rest.
+            if session.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
+                doc.line(&label::values(&session.effective_input(call), doc.width.saturating_sub(INDENT)), Ink::Dim);
+                return;
+            }
             return call::write(doc, session, call, clip);
         }
         (Kind::Text, None) => {

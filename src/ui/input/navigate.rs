@@ -24,8 +24,8 @@ impl App {
         let (session, view) = (scene.session, &mut self.view);
         let shifted = |from: Option<usize>| Some(from.unwrap_or(0).saturating_add_signed(by));
         match pane {
-            Pane::Detail => return view.scroll.detail = shifted(view.scroll.detail),
-            Pane::Output => return view.scroll.output = shifted(view.scroll.output.or(Some(view.scroll.output_top))),
+            Pane::Detail => return view.scroll.detail.shift(by),
+            Pane::Output => return view.scroll.output.shift(by),
             Pane::Conversation => view.select_row(session, view.row.saturating_add_signed(by)),
             Pane::Calls => {
                 let calls = view.calls(session);

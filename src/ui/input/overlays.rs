@@ -164,7 +164,7 @@ impl App {
         let session = handle.scene().session;
         self.view.follow =
             moves_on || (self.view.follow && session.gates.next_waiting(None) == self.view.call(session));
-        self.view.moved = true;
+        (self.view.moved, self.view.scroll.detail) = (true, Default::default());
         Ok(())
     }
 }

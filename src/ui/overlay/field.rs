@@ -97,10 +97,18 @@ impl Field {
             (KeyCode::Char('t'), KeyModifiers::CONTROL) => self.is_error = !self.is_error,
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => drop(self.area.delete_line_by_head()),
             (KeyCode::Char('l'), KeyModifiers::CONTROL) => drop(self.area.clear()),
+            (KeyCode::Char('p'), KeyModifiers::CONTROL) if self.purpose.is_editor() => self.spread_json(),
             (KeyCode::Char('z'), KeyModifiers::CONTROL) => drop(self.area.undo()),
             _ => drop(self.area.input(key)),
         }
         None
+    }
+
+    fn spread_json(&mut self) {
+        if let Ok(json) = Json::parse(&self.text()) {
+            self.area.select_all();
+            self.area.insert_str(crate::text::pretty_json(&json, 0));
+        }
     }
 
     /// Lets the preview follow the typing.

@@ -37,8 +37,10 @@ impl App {
         if !bottom.is_empty() {
             let state = self.question(scene, call);
             let inner = self.pane(frame, bottom, Pane::Detail, scene.session.name(call), state);
-            self.view.scroll.detail =
-                Some(self.draw_scrolled(frame, inner, &detail, self.view.scroll.detail.unwrap_or(0)));
+            // An edit that would start below the fold is brought into view.
+            let start = if detail.anchor + 4 > inner.height.into() { detail.anchor.saturating_sub(2) } else { 0 };
+            let scroll = self.draw_scrolled(frame, inner, &detail, self.view.scroll.detail.chosen.unwrap_or(start));
+            self.view.scroll.detail.drawn_at(scroll, self.view.scroll.to_match);
         }
     }
 

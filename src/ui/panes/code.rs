@@ -36,7 +36,11 @@ impl App {
         let code_rows = self.code_doc(scene.session, area).height() as u16;
         // Short code leaves the rest to its output, which then stays put as it grows.
         let spare = area.height.saturating_sub(code_rows.saturating_add(2));
-        let height = if doc.height() == 0 { 0 } else { spare.max(doc.height().saturating_add(2).min(usize::from(area.height) * 2 / 5) as u16) };
+        let height = if doc.height() == 0 {
+            0
+        } else {
+            spare.max(doc.height().saturating_add(2).min(usize::from(area.height) * 2 / 5) as u16)
+        };
         let [top, bottom] =
             self.stack(area, [Pane::Main, Pane::Output], [Constraint::Fill(1), Constraint::Length(height)]);
         if !top.is_empty() {
@@ -44,10 +48,8 @@ impl App {
         }
         if !bottom.is_empty() {
             let inner = self.pane(frame, bottom, Pane::Output, title, state);
-            let scroll = self.draw_scrolled(frame, inner, &doc, self.view.scroll.output.unwrap_or(doc.anchor));
-            self.view.scroll.output =
-                Some(scroll).filter(|_| self.view.scroll.output.is_some() || self.view.scroll.to_match);
-            self.view.scroll.output_top = scroll;
+            let scroll = self.draw_scrolled(frame, inner, &doc, self.view.scroll.output.chosen.unwrap_or(doc.anchor));
+            self.view.scroll.output.drawn_at(scroll, self.view.scroll.to_match);
         }
     }
 
@@ -76,7 +78,7 @@ impl App {
             {
                 Some(result) if raw => call::raw(doc, session, [result]),
                 None if !session.children(code).is_empty() && session.findings.is_empty() => {
-                    drop(doc.line(&hint, Ink::Dim))
+                    _ = doc.line(&hint, Ink::Dim)
                 }
                 _ => output::recorded(doc, session, code, Default::default()),
             });
@@ -91,7 +93,7 @@ impl App {
         let found = self.previews.get(&want);
         let is_current = found.is_some_and(|(_, is_current)| is_current);
         let is_refused = found.is_some_and(|(preview, _)| preview.refusal().is_some());
-let stamp = (self.previews.generation, found.is_some(), from, heading, is_late, call_stamp(session, code));
+        let stamp = (self.previews.generation, found.is_some(), from, heading, is_late, call_stamp(session, code));
         let doc = self.cache.doc(("preview", code), stamp, width, |doc, _| {
             match found.map(|(preview, _)| (preview, preview.refusal())) {
                 None => drop(doc.line("running it locally…", Ink::Dim)),
@@ -105,7 +107,17 @@ let stamp = (self.previews.generation, found.is_some(), from, heading, is_late, 
                 doc.line("Past the deadline, the program most likely gets a TimeoutError.", Ink::Warning);
             }
         });
-        ("output so far", if is_refused { ("", Ink::Dim) } else if is_current { ("preview", Ink::Preview) } else { ("preview, updating", Ink::Dim) }, doc)
+        (
+            "output so far",
+            if is_refused {
+                ("", Ink::Dim)
+            } else if is_current {
+                ("preview", Ink::Preview)
+            } else {
+                ("preview, updating", Ink::Dim)
+            },
+            doc,
+        )
     }
 
     /// What to call the part of a preview that follows from the selected call's result.

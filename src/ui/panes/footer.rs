@@ -143,6 +143,7 @@ fn overlay_hints(overlay: &Overlay) -> &'static [(&'static str, &'static str)] {
         Overlay::Field(field) => match field.purpose {
             Purpose::Result(_) => &[
                 ("Ctrl-s", "save"),
+                ("Ctrl-p", "spread JSON"),
                 ("Ctrl-t", "is_error"),
                 ("Ctrl-l", "clear"),
                 ("Ctrl-z", "undo"),

@@ -40,11 +40,7 @@ impl App {
     }
 
     fn dotted(&self, parts: Vec<(String, Ink)>) -> Vec<Span<'static>> {
-        parts
-            .into_iter()
-            .flat_map(|(text, ink)| [self.span(" · ", Ink::Dim), self.span(text, ink)])
-            .skip(1)
-            .collect()
+        parts.into_iter().flat_map(|(text, ink)| [self.span(" · ", Ink::Dim), self.span(text, ink)]).skip(1).collect()
     }
 
     fn identity(&self, scene: &Scene) -> Vec<(String, Ink)> {
@@ -205,7 +201,10 @@ fn totals(session: &Session) -> Vec<(String, Ink)> {
             text::count(tokens.output)
         )),
         totals.cost().map(|cost| cost.to_string()),
-        totals.container_time().filter(|time| time.as_secs() > 0).map(|time| format!("container {}", text::duration(time))),
+        totals
+            .container_time()
+            .filter(|time| time.as_secs() > 0)
+            .map(|time| format!("container {}", text::duration(time))),
         (totals.bytes_kept_out > 0).then(|| format!("{} kept out of context", text::bytes(totals.bytes_kept_out))),
     ];
     parts.into_iter().flatten().map(|text| (text, Ink::Dim)).collect()

@@ -79,7 +79,10 @@ impl App {
                     format!("The code has paused at the lit line to call a tool. Press {approve} to run it.")
                 }
                 (Stage::AskSend, _) if gate.written.is_some() => {
-                    format!("Press {approve} to send your version, or {} to restore the original.", key(Action::Restore))
+                    format!(
+                        "Press {approve} to send your version, or {} to restore the original.",
+                        key(Action::Restore)
+                    )
                 }
                 (Stage::AskSend, "query") => {
                     format!("Press {approve} to send this result, or {edit} to change what the code is told.")
