@@ -7,7 +7,7 @@ use crate::{
     engine::MAIN,
     runtime::{Handle, Live},
     session::{CallIx, Entry, Event, GateStep, NoticeKind, Phase, Record, Session, Stage, check::Finding},
-    text::{one_line, sanitize},
+    text::{duration, one_line, sanitize},
     ui::Signals,
 };
 
@@ -30,7 +30,11 @@ pub fn narrate(session: &Session, record: &Record) {
             _ => {}
         },
         Event::RequestFailed(failure) => {
-            say(format_args!("{}{}", failure.message, if failure.retry_at.is_some() { "; trying again" } else { "" }))
+            let wait = failure
+                .retry_at
+                .zip(record.at)
+                .map(|(then, now)| format!("; trying again in {}", duration(then.since(now))));
+            say(format_args!("{}{}", failure.message, wait.unwrap_or_default()));
         }
         Event::Findings(findings) => findings.iter().filter(|finding| finding.rule != Finding::REFUSED).for_each(say),
         _ => {}

@@ -110,7 +110,7 @@ fn run_on(builder: &mut tokio::runtime::Builder, command: impl Future<Output = O
 /// A line on stderr, which may hold outside text.
 fn say(line: impl Display) {
     // With stderr gone there is nobody to tell.
-    let _ = io::stderr().write_all(format!("{}\n", sanitize(&secrets::scrub(&line.to_string()))).as_bytes());
+    let _ = io::stderr().write_all(format!("{}\n", sanitize(&line.to_string())).as_bytes());
 }
 
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {

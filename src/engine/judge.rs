@@ -80,6 +80,8 @@ impl Turn<'_> {
             AskReason::ForeignLog
         } else if gate.edited_input.is_some() || gate.why == Some(AskReason::Edited) {
             AskReason::Edited
+        } else if gate.why == Some(AskReason::Cancelled) {
+            AskReason::Cancelled
         } else if self.is_proxy() {
             // The program runs its own tools, and our limits do not apply to it.
             return self.at_breakpoint(call).then_some(AskReason::Breakpoint);

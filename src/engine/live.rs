@@ -53,7 +53,7 @@ impl Turn<'_> {
             Phase::Idle | Phase::Due | Phase::Failed(_) if may_speak => {
                 self.add_user_message(thread.queued.iter().map(|text| text_block(text)).collect());
             }
-            Phase::Paused if self.session.gates.count(Stage::Ready) == thread.pending.len() => {
+            Phase::Paused if self.session.gates.all_ready() => {
                 self.add_user_message(thread.pending.iter().filter_map(|&call| self.result_block(call)).collect());
             }
             Phase::Due => match self.engine.limits.before_request(&thread.spent) {

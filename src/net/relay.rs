@@ -52,6 +52,9 @@ impl Relay {
 
     /// An unstreamed response, all at once.
     pub(super) fn whole(&self, status: StatusCode, headers: HeaderMap, body: Bytes) {
+        if status.is_success() && !self.has_client() {
+            self.hold();
+        }
         self.0.send_modify(|state| {
             (state.head, state.chunks, state.end) = (Some((status, headers)), vec![body], Some(Ok(())))
         });
@@ -69,7 +72,8 @@ impl Relay {
     /// Whether a retry of its request should be given this, and not go upstream.
     pub fn awaits_client(&self) -> bool {
         let state = self.0.borrow();
-        !state.delivered && state.holding && !matches!(state.end, Some(Err((500.., _))))
+        let is_unanswered = state.head.is_none() && state.end.is_none();
+        !state.delivered && (state.holding || is_unanswered) && !matches!(state.end, Some(Err((500.., _))))
     }
 
     pub fn has_client(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The start of a new session that goes on from a point of any log.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, bail};
 
@@ -49,11 +49,20 @@ pub fn fork_records(log: &Log, point: &ForkPoint) -> anyhow::Result<(Vec<Record>
         bail!("{} does not hold the prompt that its conversation started with, so it cannot be continued", log.name);
     }
 
-    let thread = session.thread(session.message_of(block).thread);
-    let on_the_way = keep.is_none() || session.ancestors(thread.head).any(|message| Some(message) == keep);
+    let id = session.message_of(block).thread;
     let id_of = |message: MessageIx| MessageId(message.position() as u64 + 1);
-    let mut events: Vec<_> = thread.settings.clone().map(Event::Settings).into_iter().collect();
-    for message in session.history(if on_the_way { thread.head } else { Some(session.blocks[block].message) }) {
+    let mut events: Vec<_> = session.thread(id).settings.clone().map(Event::Settings).into_iter().collect();
+    // Branches that were left behind before are copied as well: their calls ran too.
+    let own = session
+        .messages
+        .indexes()
+        .filter(|&message| session.messages[message].thread == id && !session.messages[message].left_out);
+    let copied: BTreeSet<_> =
+        own.chain(session.ancestors(keep)).chain(session.ancestors(session.thread(id).head)).collect();
+    let mut head = None;
+    for message in copied {
+        let parent = session.messages[message].parent;
+        events.extend((head.replace(message) != parent).then(|| Event::Forked { to: parent.map(id_of) }));
         let content = session.blocks_of(message).map(|block| Block::from(session.body(block))).collect();
         events.push(Event::Message(NewMessage::new(Some(id_of(message)), session.messages[message].role, content)));
         for call in session.blocks_of(message).filter_map(|block| session.blocks[block].call) {

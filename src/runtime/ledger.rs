@@ -167,10 +167,17 @@ impl Ledger {
 
     /// Lets the engine do all that follows, and returns the effects that are now safe to perform.
     pub fn settle(&mut self, engine: &Engine) -> Vec<Effect> {
-        let mut effects = Vec::new();
+        let (mut effects, mut last) = (Vec::new(), None);
         loop {
             let step = engine.advance(&self.session, now());
-            if step.is_empty() {
+            // A step that comes twice running changed nothing. Only a forged or damaged journal can cause that.
+            let gate_step = step
+                .records
+                .first()
+                .map(|record| record.event.clone())
+                .filter(|event| matches!(event, Event::Gate { .. }));
+            if step.is_empty() || (gate_step.is_some() && std::mem::replace(&mut last, gate_step.clone()) == gate_step)
+            {
                 self.flush();
                 return effects;
             } else if step.effects.is_empty() {

@@ -2,14 +2,14 @@
 //! same calls, so several conversations can be played in any order.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     time::Duration,
 };
 
 use super::now;
 use crate::{
     logs::{Keep, Log, LogError},
-    session::{Event, Ix, MessageIx, Session, Time},
+    session::{Event, Ix, MessageIx, Origin, Session, ThreadId, Time},
     text::one_line,
     wire::{CallKind, Json, Kind, Raw, RawExt, ReplyInfo, Request, Role, StopReason, ToolResult, Usage, content_text},
 };
@@ -35,7 +35,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn load(log: &Log, matching: Matching) -> Result<Self, LogError> {
-        let (mut session, mut infos) = (log.new_session(), HashMap::new());
+        let (mut session, mut infos, mut withheld) = (log.new_session(), HashMap::new(), HashSet::new());
         for record in log.records(Keep::InFile)? {
             if let Event::Message(message) = &record.event {
                 let place = message
@@ -44,12 +44,22 @@ impl Recording {
                     .unwrap_or(MessageIx::at(session.messages.rows().len()));
                 infos.extend(message.reply.as_deref().cloned().map(|info| (place, info)));
             }
+            withheld.extend(
+                session.thread(record.thread).head.filter(|_| matches!(record.event, Event::Undelivered { .. })),
+            );
             session.apply(record);
         }
         // In an HTTP log, replies that only appear as history were never requested. Broken streams were retried.
+        let is_fork = matches!(session.origin, Some(Origin::Fork { .. }));
+        let inherited: HashSet<_> =
+            session.ancestors(session.thread(ThreadId::default()).head.filter(|_| is_fork)).collect();
         let was_served = |message: &MessageIx| match infos.get(message) {
+            _ if withheld.contains(message) => false,
             Some(info) => !session.messages[*message].left_out || info.stop_reason.is_some(),
-            None => infos.is_empty() && session.messages[*message].role == Role::Assistant,
+            None => {
+                (if is_fork { inherited.contains(message) } else { infos.is_empty() })
+                    && session.messages[*message].role == Role::Assistant
+            }
         };
         let mut unplayed: HashMap<_, VecDeque<_>> = HashMap::new();
         for message in session.messages.indexes().filter(was_served) {

@@ -32,6 +32,7 @@ impl Session {
             Event::Rewound { to } => self.rewind(id, at, to.and_then(|to| self.find_message(to))),
             Event::Forked { to } => self.fork(id, at, to.and_then(|to| self.find_message(to))),
             Event::Undelivered { why } => {
+                self.thread(id).open_server_calls.clone().into_iter().for_each(|code| self.suspect_children(code));
                 self.abandon_pending(id);
                 self.add_notice(id, at, NoticeKind::Warning(why));
                 self.set_phase(id, Phase::Idle);
@@ -44,10 +45,14 @@ impl Session {
                 self.reconsider(|tool, why| tool == grant.tool && !why.is_forced());
                 self.grants.push(grant);
             }
-            Event::GrantsRevoked => self.grants.clear(),
+            Event::GrantsRevoked => {
+                self.grants.clear();
+                self.gates.reconsider_cleared();
+            }
             Event::Breakpoint { at, on } => {
                 self.breakpoints.retain(|old| *old != at);
                 self.breakpoints.extend(on.then_some(at));
+                self.gates.reconsider_cleared();
             }
             Event::CodeStopped { code, reason } => {
                 if let Some(code) = self.find_call(&code) {
@@ -107,7 +112,8 @@ impl Session {
     }
 
     fn step_gate(&mut self, id: ThreadId, at: Option<Time>, call: &CallId, step: GateStep) {
-        let Some(call) = self.find_call(call) else { return };
+        // Whatever a log says, a call that is over stays over.
+        let Some(call) = self.find_call(call).filter(|&call| self.gates.is_open(call)) else { return };
         let ending = match step {
             GateStep::Finished { ending, .. } => Some(ending),
             _ => None,

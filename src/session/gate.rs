@@ -184,6 +184,15 @@ impl Gates {
         self.gates.get(&call)
     }
 
+    pub fn is_open(&self, call: CallIx) -> bool {
+        self.get(call).is_some_and(|gate| gate.stage.is_open())
+    }
+
+    /// Whether there are open calls, and every one has its result approved.
+    pub fn all_ready(&self) -> bool {
+        self.stages[..Stage::Ready as usize].iter().all(BTreeSet::is_empty) && self.count(Stage::Ready) > 0
+    }
+
     pub fn at(&self, stage: Stage) -> impl ExactSizeIterator<Item = (CallIx, &Gate)> {
         self.stages[stage as usize].iter().map(|call| (*call, &self.gates[call]))
     }
@@ -243,6 +252,16 @@ impl Gates {
     /// Puts a waiting call back to be judged.
     pub(super) fn reconsider(&mut self, call: CallIx) {
         self.change(call, |gate| if gate.stage == Stage::AskRun { Stage::Arrived } else { Stage::Produced });
+    }
+
+    /// Calls that wait for their turn to run are judged again, unless the operator approved them one by one.
+    pub(super) fn reconsider_cleared(&mut self) {
+        let calls: Vec<_> = self
+            .at(Stage::Cleared)
+            .filter(|(_, gate)| gate.run_by != Some(Decider::Operator))
+            .map(|(call, _)| call)
+            .collect();
+        calls.into_iter().for_each(|call| self.change(call, |_| Stage::Arrived));
     }
 
     fn change(&mut self, call: CallIx, change: impl FnOnce(&mut Gate) -> Stage) {

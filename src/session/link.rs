@@ -57,8 +57,11 @@ impl Session {
             self.message_ids.insert(IdKey(id.0), message);
         }
         if !new.left_out {
-            thread.head = Some(message);
-            if new.role == Role::Assistant {
+            let previous = thread.head.replace(message);
+            // In a history, the API reads two assistant messages in a row as one.
+            let is_second_half =
+                new.reply.is_none() && previous.is_some_and(|previous| self.messages[previous].role == Role::Assistant);
+            if new.role == Role::Assistant && !is_second_half {
                 self.abandon_pending(id);
                 self.thread_mut(id).pending.clear();
             }
@@ -68,7 +71,7 @@ impl Session {
 
     pub(super) fn abandon_pending(&mut self, id: ThreadId) {
         for &call in &self.threads.entry(id).or_default().pending {
-            if self.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
+            if self.gates.is_open(call) {
                 self.gates.close(call, Stage::Abandoned);
             }
         }
@@ -140,6 +143,12 @@ impl Session {
         self.blocks[block].call = Some(call);
         if let Some(id) = summary.id.filter(|_| !(duplicate && left_out)) {
             self.call_ids.insert(id, call);
+            // Decisions go by id, so they can no longer reach the earlier call.
+            if let Some((earlier, gate)) = earlier
+                .and_then(|earlier| Some((earlier, self.gates.get(earlier).filter(|gate| gate.stage.is_open())?)))
+            {
+                self.gates.close(earlier, if gate.stage == Stage::Ready { Stage::Sent } else { Stage::Abandoned });
+            }
         }
         if let Some(parent) = parent {
             self.code.entry(parent).or_default().children.push(call);

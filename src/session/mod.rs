@@ -151,6 +151,12 @@ pub struct Flagged {
     pub block: Option<BlockIx>,
 }
 
+impl Flagged {
+    pub fn error_block(&self) -> Option<BlockIx> {
+        self.block.filter(|_| self.finding.severity == check::Severity::Error)
+    }
+}
+
 #[derive(Debug)]
 pub struct Notice {
     pub at: Option<Time>,

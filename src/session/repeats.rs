@@ -55,8 +55,10 @@ impl Session {
     }
 
     pub(super) fn suspect(&mut self, call: CallIx) {
-        // A copied log has results but no record of the runs behind them.
-        let ran = |gate: &&super::Gate| gate.started || (gate.result().is_none() && self.calls[call].result.is_some());
+        // A call copied from another tool's log never came before our gates, and most likely ran.
+        let ran = |gate: &&super::Gate| {
+            gate.started || (gate.why.is_none() && gate.run_by.is_none() && gate.send_by.is_none())
+        };
         let Some(occurrence) = self.gates.get(call).filter(ran).map(|gate| gate.occurrence) else { return };
         for fingerprint in self.fingerprints(call).collect::<Vec<_>>() {
             let fresh = Suspects { latest: call, by_occurrence: HashMap::new() };

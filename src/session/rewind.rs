@@ -23,7 +23,10 @@ impl Session {
             .into_iter()
             .flat_map(|to| self.blocks_of(to))
             .filter(|&block| self.blocks[block].kind == Kind::Call(CallKind::Client));
-        let pending: Vec<_> = calls.filter_map(|block| self.blocks[block].call).collect();
+        let pending: Vec<_> = calls
+            .filter_map(|block| self.blocks[block].call)
+            .filter(|&call| self.find_call(&self.call_id(call)) == Some(call))
+            .collect();
         for &call in &pending {
             let recorded = self.result(call);
             (self.calls[call].result, self.calls[call].failed) = (None, false);

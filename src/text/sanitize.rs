@@ -21,7 +21,11 @@ fn is_plain(c: char) -> bool {
 }
 
 /// Makes control, direction and zero-width characters visible. Line feeds stay; tabs become spaces.
+/// An API key is never shown.
 pub fn sanitize(text: &str) -> Cow<'_, str> {
+    if let Cow::Owned(scrubbed) = crate::secrets::scrub(text) {
+        return sanitize(&scrubbed).into_owned().into();
+    }
     if text.bytes().fold(true, |plain, byte| plain & matches!(byte, b'\n' | b' '..=b'~')) || text.chars().all(is_plain)
     {
         return text.into();

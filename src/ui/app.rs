@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     runtime::{Handle, Mode, Previews, Scene, Want, WhatIf},
-    session::{BlockIx, CallIx, Phase},
+    session::{BlockIx, CallIx, Flagged, Phase},
 };
 
 const TOAST_TIME: Duration = Duration::from_secs(5);
@@ -201,10 +201,8 @@ impl App {
             .findings
             .get(std::mem::replace(&mut self.findings_seen, session.findings.len())..)
             .unwrap_or_default();
-        if let Some(block) = new_findings
-            .iter()
-            .find_map(|flagged| flagged.block)
-            .filter(|_| !scene.is_replay() && self.overlay.is_none())
+        if let Some(block) =
+            new_findings.iter().find_map(Flagged::error_block).filter(|_| !scene.is_replay() && self.overlay.is_none())
         {
             self.view.stop_following();
             self.view.reveal(session, block);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::{
     logs::{Filter, Finder},
     runtime::{Mode, Scene},
-    session::{BlockIx, CallIx, DraftBlock, Entry, Gate, Session, ThreadId},
+    session::{BlockIx, CallIx, DraftBlock, Entry, Flagged, Gate, Session, ThreadId},
     wire::{CallKind, Kind, Source},
 };
 
@@ -294,7 +294,7 @@ impl View {
 
     /// A log opens on its first error if it has one, else on its first code.
     fn open_on_code(&mut self, session: &Session) {
-        let flagged = session.findings.iter().find_map(|flagged| flagged.block);
+        let flagged = session.findings.iter().find_map(Flagged::error_block);
         match flagged.or_else(|| session.first_code().map(|code| session.calls[code].block)) {
             Some(block) => {
                 self.reveal(session, block);

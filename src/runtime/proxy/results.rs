@@ -17,11 +17,11 @@ use crate::{
 pub struct Original(IdKey);
 
 impl Original {
-    /// Cache markers and key order, which clients change, do not count.
+    /// Cache markers and key order, which clients change, do not count, nor does an API key, which the journal leaves out.
     pub fn of(call: &CallId, result: &ToolResult) -> Self {
         let parts = result.blocks.iter().flat_map(|blocks| blocks.items());
         let media: Vec<_> = parts.filter_map(|part| part.field("source")).map(crate::wire::canonical).collect();
-        Self(IdKey::of((call, &result.text, result.is_error, media)))
+        Self(IdKey::of((call, crate::secrets::scrub(&result.text), result.is_error, media)))
     }
 }
 

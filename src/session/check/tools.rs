@@ -81,7 +81,11 @@ pub fn check_settings(settings: &Settings) -> Vec<Finding> {
         !is_called_from_code(tool) || tool.items_at("allowed_callers").iter().any(|caller| caller.get() == "\"direct\"")
     };
     let forced = choice.and_then(|choice| choice.text_at("name"));
-    if tools.iter().any(|tool| forced.is_some() && tool.text_at("name") == forced && !is_direct(tool)) {
+    let forces_any = choice.and_then(|choice| choice.text_at("type")).as_deref() == Some("any");
+    let no_direct_tool = || !tools.iter().any(|tool| tool.field("input_schema").is_some() && is_direct(tool));
+    if (forces_any && no_direct_tool())
+        || tools.iter().any(|tool| forced.is_some() && tool.text_at("name") == forced && !is_direct(tool))
+    {
         error(
             "forced-programmatic-tool",
             "tool_choice",

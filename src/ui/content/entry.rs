@@ -49,7 +49,7 @@ fn write_block(doc: &mut Doc, colours: &mut Colours, session: &Session, block: B
             doc.put(status.glyph(), Ink::from(status)).put(" ", Ink::Plain).put(session.name(call), Ink::Function);
             doc.line(&format!(" · {}", status.word()), Ink::Dim).indent(INDENT);
             // While its gate is open, the pane beside the reader has the rest.
-            if session.gates.get(call).is_some_and(|gate| gate.stage.is_open()) {
+            if session.gates.is_open(call) {
                 doc.line(&label::values(&session.effective_input(call), doc.width.saturating_sub(INDENT)), Ink::Dim);
                 return;
             }

@@ -54,7 +54,7 @@ pub struct Field {
 
 impl Field {
     pub fn new(purpose: Purpose, text: &str) -> Self {
-        let mut area = Box::new(TextArea::from(text.split('\n')));
+        let mut area = Box::new(TextArea::from(crate::secrets::scrub(text).split('\n')));
         area.set_wrap_mode(WrapMode::WordOrGlyph);
         area.set_hard_tab_indent(true);
         area.set_cursor_line_style(Style::new());

@@ -1,0 +1,195 @@
+//! The commands that print.
+
+use callscope::demo::BUNDLED;
+use serde_json::{Value, json};
+
+use crate::{
+    logs::{exchanges, transcript},
+    support::{home::Home, *},
+};
+
+fn with_log(log: impl AsRef<[u8]>) -> Home {
+    let home = Home::new();
+    home.write("log", log);
+    home
+}
+
+fn request(messages: &[Value]) -> String {
+    let mut request = exchanges()[0].0.clone();
+    request["messages"] = json!([&[message("user", &[text("Go.")])], messages].concat());
+    request.to_string()
+}
+
+#[test]
+fn calls_and_stats_have_their_documented_keys() {
+    let home = with_log(exchanges()[1].0.to_string());
+    let expected = json!({"id": "t", "type": "tool_use", "name": "query", "input": {"city": "서울"}, "caller": "s", "line": 1, "result": "sunny", "is_error": false, "status": "done"});
+    assert_eq!(home.run(&["calls", "log", "--json"]).expect(0).json()[1], expected);
+    has(&home.run(&["calls", "log"]).stdout, "└─ line 1  ✓ query");
+    let stats = &with_log(exchanges()[0].1.to_string()).run(&["stats", "log", "--json"]).json()[0];
+    assert_eq!(
+        ["responses", "tool_calls", "programmatic_calls", "input_tokens", "cost_usd"]
+            .map(|key| stats[key].as_f64().unwrap()),
+        [1.0, 1.0, 1.0, 1000.0, 0.003]
+    );
+    has(&home.run(&["stats", "missing"]).expect(2).stderr, "cannot read missing");
+}
+
+#[test]
+fn check_names_the_rule_and_the_place() {
+    let (call, program) = (direct("t", "q", json!({})), [code("s", ""), from_code("s", "t", "q", json!({}))]);
+    let (said, answered) =
+        (|blocks: &[Value]| message("assistant", blocks), |blocks: &[Value]| message("user", blocks));
+    let mut cached = result("t", "x");
+    cached["cache_control"] = json!({"type": "ephemeral"});
+    for (messages, rule, at, status) in [
+        (
+            vec![said(std::slice::from_ref(&call)), answered(&[text("x")])],
+            "tool-use-without-result",
+            "messages.1.content.0",
+            1,
+        ),
+        (
+            vec![said(&[call]), answered(&[text("x"), result("t", "x")])],
+            "tool-result-not-first",
+            "messages.2.content.1",
+            1,
+        ),
+        (vec![said(&program[1..]), answered(&[result("t", "x")])], "caller-source-missing", "messages.1.content.0", 1),
+        (
+            vec![said(&program), answered(&[result("t", "x"), text("x")])],
+            "text-with-programmatic-result",
+            "messages.2.content.1",
+            1,
+        ),
+        (vec![said(&program), answered(&[cached])], "cache-control-on-programmatic-block", "messages.2.content.0", 1),
+        (
+            vec![said(&program[..1]), answered(&[text("x")])],
+            "server-tool-use-without-result",
+            "messages.1.content.0",
+            1,
+        ),
+        (
+            vec![said(&[json!({"type": "text", "text": "x", "parsed_output": null})])],
+            "extra-field",
+            "messages.1.content.0",
+            1,
+        ),
+        (
+            vec![said(&[code("s", ""), output("s", "", "TimeoutError: late", 0)])],
+            "hidden-timeout",
+            "messages.1.content.1",
+            0,
+        ),
+    ] {
+        let found = with_log(request(&messages)).run(&["check", "--json", "log"]).expect(status).json();
+        assert_eq!(
+            found
+                .iter()
+                .map(|finding| (finding["rule"].as_str().unwrap(), finding["at"].as_str().unwrap()))
+                .collect::<Vec<_>>(),
+            [(rule, at)]
+        );
+    }
+    has(&with_log(BUNDLED[2].1).run(&["check", "log"]).expect(0).stdout, "hidden-timeout");
+    has(&with_log(BUNDLED[1].1).run(&["check", "log"]).expect(0).stdout, "no problems");
+}
+
+#[test]
+fn grep_says_where_each_hit_is() {
+    let home = with_log(lines(&transcript()));
+    assert_eq!(home.run(&["grep", "-i", "EXIT", "log"]).expect(0).stdout, "log:5: tool_result b: exit 1\n");
+    home.run(&["grep", "-F", "e.it", "log"]).expect(1);
+    home.run(&["grep", "(", "log"]).expect(2);
+    has(&with_log(exchanges()[1].0.to_string()).run(&["grep", "sunny", "log"]).stdout, "log:messages.2.content.0:");
+}
+
+#[test]
+fn exports_leave_out_secrets_even_when_split_over_deltas() {
+    let secrets =
+        ["sk-ant-api03-abcdefghijklmnop", "ghp_abcdefghijklmnopqrstuvwxyz012345", "hunter2hunter2", "p4ssw0rd"];
+    let said = format!(
+        "{}\n{} \"password\": \"{}\" postgres://me:{}@db max_tokens=123456789",
+        secrets[0], secrets[1], secrets[2], secrets[3]
+    );
+    let home = with_log(crate::logs::sse(&reply(&[text(&said)], "end_turn")));
+    for format in ["md", "html", "session", "request"] {
+        let exported = home.run(&["export", "log", "--format", format]).expect(0).stdout;
+        secrets.iter().for_each(|secret| lacks(&exported, secret));
+        has(&exported, "123456789");
+        has(&home.run(&["export", "log", "--format", format, "--no-redact"]).stdout, secrets[0]);
+        if matches!(format, "session" | "request") {
+            assert_eq!(load(&exported).problem_count, 0);
+        }
+    }
+}
+
+#[test]
+fn exports_leave_out_what_was_edited_away_and_replay_the_same() {
+    let home = with_log(BUNDLED[1].1);
+    let export =
+        |format, more: &[&str]| home.run(&[&["export", "log", "--format", format], more].concat()).expect(0).stdout;
+    ["md", "html", "session", "request"].into_iter().for_each(|format| {
+        lacks(&export(format, &[]).replace("\\\"", "\"").replace("&quot;", "\""), r#""days_late":12"#)
+    });
+    has(&export("md", &["--no-redact"]), r#""days_late":12"#);
+    export("session", &["-o", "copy"]);
+    export("request", &["-o", "next"]);
+    assert_eq!(home.run(&["calls", "copy"]).stdout, home.run(&["calls", "log"]).stdout);
+    home.run(&["check", "next"]).expect(0);
+    has(&home.run(&["export", "log", "--format", "md", "-o", "log"]).expect(2).stderr, "the log itself");
+}
+
+#[test]
+fn log_text_stays_text_in_every_output() {
+    let nasty = "<script>x</script> [a](javascript:x) ![b](https://example.invalid/i) \x1b[2J\u{9b}\n```\n";
+    let home = with_log(
+        reply(&[text(nasty), code(nasty, nasty), from_code(nasty, "t", nasty, json!({nasty: nasty}))], "tool_use")
+            .to_string(),
+    );
+    let page = home.run(&["export", "log", "--format", "html"]).stdout;
+    ["<script", "href=\"javascript", "<img"].into_iter().for_each(|active| lacks(&page, active));
+    let markdown = home.run(&["export", "log", "--format", "md"]).stdout;
+    assert!(
+        pulldown_cmark::Parser::new(&markdown)
+            .all(|event| !matches!(event, pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_)))
+    );
+    for args in [
+        &["calls", "log"][..],
+        &["calls", "log", "--json"],
+        &["grep", "script", "log"],
+        &["tools", "--against", "log"],
+        &["rerun", "log"],
+    ] {
+        assert!(!home.run(args).expect(0).stdout.contains(['\x1b', '\u{9b}']), "{args:?}");
+    }
+}
+
+#[test]
+fn tools_lists_weaknesses_and_dry_runs_the_rules() {
+    let home = with_log(BUNDLED[0].1);
+    home.write("c.toml", "[tools.refund]\n[[rules]]\ntool = 'refund'\ninput = {amount = {lt = 50000}}\nrun = 'allow'");
+    let listed = home.run(&["tools", "--config", "c.toml"]).expect(0).stdout;
+    ["weak: no description", "weak: no stated output format", "rule 1 (refund): run allow"]
+        .into_iter()
+        .for_each(|part| has(&listed, part));
+    let verdicts = home.run(&["tools", "--config", "c.toml", "--against", "log", "--json"]).json();
+    assert_eq!(
+        verdicts
+            .iter()
+            .filter(|call| call["name"] == "refund")
+            .map(|call| call["run"].as_str().unwrap())
+            .collect::<Vec<_>>(),
+        ["allow", "ask", "allow"]
+    );
+}
+
+#[test]
+fn init_completions_and_the_man_page() {
+    let home = Home::new();
+    has(&home.run(&["init"]).expect(0).stdout, "callscope run --config callscope.toml");
+    assert_eq!(home.run(&["tools", "--config", "callscope.toml"]).expect(0).stderr, "");
+    home.run(&["init"]).expect(2);
+    has(&home.run(&["completions", "bash"]).expect(0).stdout, "--mcp-config");
+    has(&home.run(&["man"]).expect(0).stdout, ".SH \"CALLSCOPE PROXY\"");
+}

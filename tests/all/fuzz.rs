@@ -1,0 +1,203 @@
+//! Seeded fuzzing. `CALLSCOPE_FUZZ` multiplies the number of rounds.
+
+use callscope::{
+    demo::BUNDLED,
+    logs::{Filter, Finder, Keep, Log, Pattern, PatternOptions},
+    report::{self, Privacy},
+    runtime::{Handle, Replay},
+    text::{sanitize, width, wrap},
+    ui::Keymap,
+    wire::{Json, Reply, sse_frame, stream_events},
+};
+use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::{
+    engine::paused,
+    logs::{exchanges, transcript},
+    support::{rig::Ui, *},
+};
+
+fn seeds(count: u64) -> impl Iterator<Item = Rng> {
+    let factor = std::env::var("CALLSCOPE_FUZZ").map_or(1, |factor| factor.parse().unwrap());
+    (0..count * factor).inspect(|seed| eprintln!("seed {seed}")).map(Rng::with_seed)
+}
+
+const PIECES: [&str; 24] = [
+    "\"",
+    "\\",
+    "\n",
+    "{",
+    "}",
+    "[",
+    "]",
+    ":",
+    ",",
+    "null",
+    "가",
+    "👩‍💻",
+    "\u{202e}",
+    "\x1b",
+    "\r",
+    "\t",
+    " ",
+    "is:",
+    "tool:",
+    "await query(",
+    ")",
+    "f'{",
+    "\u{301}",
+    "a",
+];
+
+fn noise(rng: &mut Rng) -> String {
+    (0..rng.usize(..30)).map(|_| PIECES[rng.usize(..PIECES.len())]).collect()
+}
+
+/// Replaces values at random, so that the JSON stays valid and its meaning does not.
+fn twist(value: &mut Value, rng: &mut Rng) {
+    let odd = [
+        json!(null),
+        json!(u64::MAX),
+        json!(u32::MAX),
+        json!(-1),
+        json!(0),
+        json!([]),
+        json!({}),
+        json!("s"),
+        json!("t"),
+        json!(noise(rng)),
+    ];
+    match value {
+        _ if rng.u8(..60) == 0 => *value = rng.choice(odd).unwrap(),
+        Value::Array(items) => items.iter_mut().for_each(|item| twist(item, rng)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| twist(field, rng)),
+        _ => {}
+    }
+}
+
+fn damaged_log(rng: &mut Rng) -> Vec<u8> {
+    let pairs = exchanges().map(
+        |(request, response)| json!({"request": {"body": request}, "response": {"status": 200, "body": response}}),
+    );
+    let response = &pairs[0]["response"]["body"];
+    let content: Vec<_> = response["content"].as_array().unwrap().iter().map(Json::of).collect();
+    let events = stream_events(&Reply::of(&Json::of(response)).unwrap().info, &content, 9);
+    let parse = |bytes: &[u8]| {
+        serde_json::Deserializer::from_slice(bytes).into_iter::<Value>().map(Result::unwrap).collect::<Vec<_>>()
+    };
+    let kind = rng.usize(..7);
+    let mut items = match kind {
+        0 => transcript(),
+        1 | 2 => parse(BUNDLED[kind].1),
+        3 | 4 => pairs.to_vec(),
+        _ => events.iter().flat_map(|event| parse(event.get().as_bytes())).collect(),
+    };
+    for _ in 0..rng.usize(..4) {
+        let item = items.remove(rng.usize(..items.len()));
+        (0..rng.usize(1..3)).for_each(|_| items.insert(rng.usize(..=items.len()), item.clone()));
+    }
+    items.iter_mut().for_each(|item| twist(item, rng));
+    let mut bytes = match kind {
+        4 => format!("interactions: {}", json!(items)),
+        5 => items.iter().map(|item| sse_frame(&Json::of(item))).collect(),
+        _ => lines(&items),
+    }
+    .into_bytes();
+    for _ in 0..rng.usize(..3) {
+        let at = rng.usize(..bytes.len());
+        bytes.splice(at..bytes.len().min(at + rng.usize(..9)), noise(rng).into_bytes());
+    }
+    bytes
+}
+
+fn is_inert(text: &str) -> bool {
+    !text.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}')
+}
+
+#[test]
+fn no_damaged_log_breaks_a_reader_or_a_report() {
+    let mut opened = 0;
+    for mut rng in seeds(200) {
+        let log = Log::of_bytes("fuzz", &damaged_log(&mut rng));
+        let Ok((session, log)) = log.and_then(|log| Ok((log.load(Keep::InFile)?, log))) else { continue };
+        let mut out = Vec::new();
+        for write in [report::write_markdown, report::write_html, report::write_request] {
+            write(&session, Privacy::Redacted, &mut out).unwrap();
+        }
+        report::write_calls(&session, &mut out).and_then(|()| report::write_calls_json(&session, &mut out)).unwrap();
+        report::write_session(log.records(Keep::InMemory).unwrap(), Privacy::Redacted, &mut Vec::new()).unwrap();
+        session.threads.keys().for_each(|&thread| drop(session.check_history(thread)));
+        Filter::parse(&noise(&mut rng))
+            .into_iter()
+            .for_each(|filter| drop(filter.apply(Finder::new(&session, Some(&log)))));
+        assert!(is_inert(str::from_utf8(&out).unwrap()));
+        opened += 1;
+    }
+    assert!(opened > 100);
+}
+
+#[test]
+fn sanitised_text_is_inert_wraps_whole_and_is_found_by_search() {
+    for mut rng in seeds(300) {
+        let (raw, cells) = (noise(&mut rng), rng.usize(2..20));
+        let clean = sanitize(&raw);
+        assert!(is_inert(&clean) && sanitize(&clean) == clean, "{raw:?}");
+        for line in clean.split('\n') {
+            assert_eq!(
+                wrap(line, cells)
+                    .map(|row| &line[row])
+                    .inspect(|row| assert!(width(row) <= cells, "{row:?}"))
+                    .collect::<String>(),
+                line
+            );
+        }
+        let pattern = Pattern::new(&raw, PatternOptions { literal: true, ignore_case: rng.bool() }).unwrap();
+        assert!(!pattern.lines_in(&Json::of(&text(&format!("<{raw}>")))).is_empty(), "{raw:?}");
+    }
+}
+
+fn hammer(mut ui: Ui<impl Handle>, rng: &mut Rng) {
+    let keymap = Keymap::default();
+    let keys: Vec<_> = keymap
+        .reference()
+        .flat_map(|(.., keys, _)| keys)
+        .map(String::as_str)
+        .chain(["Esc"; 8])
+        .chain(["Enter", "Enter", "Ctrl-s", "Ctrl-p", "ㅓ"])
+        .collect();
+    for _ in 0..80 {
+        let kind = rng
+            .choice([MouseEventKind::Down(MouseButton::Left), MouseEventKind::ScrollDown, MouseEventKind::ScrollUp])
+            .unwrap();
+        match rng.u8(..12) {
+            0 => ui
+                .terminal
+                .backend_mut()
+                .resize(rng.choice([0, 1, 3, 9, 40, 80, 130]).unwrap(), rng.choice([0, 1, 4, 7, 24]).unwrap()),
+            1 => {
+                _ = ui.event(Event::Mouse(MouseEvent {
+                    kind,
+                    column: rng.u16(..130),
+                    row: rng.u16(..25),
+                    modifiers: KeyModifiers::NONE,
+                }))
+            }
+            2 => _ = ui.event(Event::Paste(noise(rng))),
+            _ => _ = ui.key(keys[rng.usize(..keys.len())]),
+        }
+        ui.pass(rng.choice([0, 310]).unwrap());
+        assert!(ui.terminal.backend().buffer().content().iter().all(|cell| is_inert(cell.symbol())));
+    }
+}
+
+#[test]
+fn random_keys_and_sizes_break_no_screen() {
+    for mut rng in seeds(20) {
+        hammer(Ui::new(paused("", &["a", "가\u{202e}\x1b", "c"]), 80, 24), &mut rng);
+        if let Ok(replay) = Log::of_bytes("fuzz", &damaged_log(&mut rng)).and_then(|log| Replay::open(log, false)) {
+            hammer(Ui::new(replay, 130, 24), &mut rng);
+        }
+    }
+}

@@ -1,0 +1,341 @@
+use std::io::Write;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use callscope::{
+    demo::BUNDLED,
+    logs::{Direction, Filter, Finder, Keep, Log, Pattern, PatternOptions, Reader, Subagent},
+    report::{stats_json, write_calls_json},
+    session::{Ix, Session},
+    wire::{Json, Reply, sse_frame, stream_events},
+};
+use serde_json::{Value, json};
+
+use crate::support::{home::Home, *};
+
+fn summary(session: &Session) -> String {
+    let mut calls = Vec::new();
+    write_calls_json(session, &mut calls).unwrap();
+    format!("{}\n{}", stats_json(session), String::from_utf8(calls).unwrap())
+}
+
+pub fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn events(response: &Value) -> Vec<Json> {
+    let content: Vec<_> = response["content"].as_array().unwrap().iter().map(Json::of).collect();
+    stream_events(&Reply::of(&Json::of(response)).unwrap().info, &content, 5)
+}
+
+pub fn sse(response: &Value) -> String {
+    events(response).iter().map(sse_frame).collect()
+}
+
+/// Two requests and their responses.
+pub fn exchanges() -> [(Value, Value); 2] {
+    let first =
+        [code("s", "print(await query({'city': '서울'}))"), from_code("s", "t", "query", json!({"city": "서울"}))];
+    let request = |messages: &[Value]| json!({"model": "claude-sonnet-5-5", "max_tokens": 9, "container": "c", "tools": [{"type": "code_execution_20260120", "name": "code_execution"}], "messages": messages});
+    let history = [
+        json!({"role": "user", "content": "Weather?"}),
+        message("assistant", &first),
+        message("user", &[result("t", "sunny")]),
+    ];
+    [
+        (request(&history[..1]), reply(&first, "tool_use")),
+        (request(&history), reply(&[output("s", "sunny\n", "", 0), text("Sunny.")], "end_turn")),
+    ]
+}
+
+pub fn transcript() -> Vec<Value> {
+    vec![
+        transcript_line(1, None, text("Find the \"needle\"\nin 서울")),
+        transcript_line(2, Some("m1"), direct("a", "Read", json!({"path": "a.txt"}))),
+        transcript_line(3, None, result("a", "line one\u{2028}still one")),
+        transcript_line(4, Some("m1"), direct("b", "Bash", json!({"command": "false"}))),
+        transcript_line(
+            5,
+            None,
+            json!({"type": "tool_result", "tool_use_id": "b", "content": [text("exit 1")], "is_error": true}),
+        ),
+        transcript_line(6, Some("m2"), text("Done.")),
+    ]
+}
+
+#[test]
+fn every_http_format_gives_the_same_session() {
+    let url = "https://example.invalid/v1/messages?beta=true";
+    let pairs = exchanges();
+    let each = |entry: &dyn Fn(&Value, &Value) -> Value| {
+        pairs.iter().map(|(request, response)| entry(request, response)).collect::<Vec<_>>()
+    };
+    let snapshot = each(
+        &|request, response| json!({"request": {"url": url, "body": request}, "response": {"status_code": 200, "body": response}}),
+    );
+    let trace = each(
+        &|request, response| json!({"request": {"url": url, "body": request}, "response": {"body": null, "body_raw": sse(response)}}),
+    );
+    let tap = each(
+        &|request, response| json!({"request": {"path": "/v1/messages", "body": request}, "response": {"status": 200, "sse_events": events(response)}}),
+    );
+    let packed = |response: &Value| BASE64_STANDARD.encode(gzip(&sse(response)));
+    let mut har = each(
+        &|request, response| json!({"request": {"method": "POST", "url": url, "postData": {"text": request.to_string()}}, "response": {"status": 200, "content": {"encoding": "base64", "text": packed(response)}}}),
+    );
+    har.insert(1, json!({"request": {"method": "POST", "url": "https://example.invalid/v1/messages/count_tokens", "postData": {"text": "{}"}}}));
+    let cassette = |list: &str, entry: &dyn Fn(&Value, &Value) -> String| {
+        pairs.iter().fold(format!("{list}:\n"), |yaml, (request, response)| yaml + &entry(request, response))
+    };
+    let quoted = |value: &Value| json!(value.to_string());
+    let logs = [
+        lines(&trace),
+        lines(&tap),
+        json!({"log": {"entries": har}}).to_string(),
+        cassette("interactions", &|request, response| {
+            format!(
+                "- request:\n    uri: {url}\n    body: {}\n  response:\n    status: {{code: 200}}\n    body:\n      string: !!binary |\n        {}\n",
+                quoted(request),
+                packed(response)
+            )
+        }),
+        cassette("interactions", &|request, response| {
+            format!("- request:\n    parsed_body: {request}\n  response:\n    parsed_body: {response}\n")
+        }),
+        cassette("---\nhttp_interactions", &|request, response| {
+            format!(
+                "- request:\n    method: post\n    body:\n      string: {}\n  response:\n    body:\n      string: {}\n",
+                quoted(request),
+                quoted(response)
+            )
+        }),
+    ];
+    let expected = load(&json!(snapshot).to_string());
+    assert_eq!((expected.threads.len(), expected.messages.rows().len(), expected.totals.programmatic_calls), (1, 4, 1));
+    has(&summary(&expected), r#""caller":"s","line":1,"result":"sunny""#);
+    logs.iter().for_each(|log| assert_eq!(summary(&load(log)), summary(&expected), "{log}"));
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let [(_, first), (request, second)] = exchanges();
+    let stream_lines: Vec<Value> = [&first, &second]
+        .into_iter()
+        .flat_map(events)
+        .map(|event| serde_json::from_str(event.get()).unwrap())
+        .collect();
+    let journal = serde_json::Deserializer::from_slice(BUNDLED[1].1).into_iter().map(Result::unwrap).collect();
+    for items in [
+        transcript(),
+        stream_lines,
+        journal,
+        request["messages"].as_array().unwrap().clone(),
+        vec![request],
+        vec![first.clone()],
+    ] {
+        let (clean, pretty) = (lines(&items), items.iter().map(|item| format!("{item:#}\n")).collect::<String>());
+        let expected = summary(&load(&clean));
+        has(&expected, r#""type":"tool_use""#);
+        for variant in [
+            format!("\u{feff}{clean}"),
+            clean.replace('\n', "\r\n"),
+            format!("\n\n{}", clean.replace('\n', "\n \n")),
+            clean.trim_end().into(),
+            pretty.replace('\n', "\r\n"),
+            format!("\u{feff}{:#}", json!(items)),
+        ] {
+            assert_eq!(summary(&load(&variant)), expected, "{variant}");
+        }
+        assert_eq!(summary(&Log::of_bytes("gz", &gzip(&clean)).unwrap().load(Keep::InFile).unwrap()), expected);
+    }
+    let stream = sse(&first) + &sse(&second);
+    assert_eq!(
+        summary(&load(&format!("\u{feff}{}", stream.replace('\n', "\r\n").trim_end()))),
+        summary(&load(&stream))
+    );
+    assert_eq!(load(&stream).replies.rows().len(), 2);
+}
+
+#[test]
+fn a_transcript_counts_each_message_and_call_once() {
+    let stats = stats_json(&load(&lines(&[transcript(), transcript()].concat())));
+    assert_eq!(
+        ["responses", "tool_calls", "tool_errors", "input_tokens", "output_tokens"]
+            .map(|key| stats[key].as_u64().unwrap()),
+        [2, 2, 1, 20, 4 + 6]
+    );
+}
+
+#[test]
+fn damage_costs_only_its_own_line_which_is_named() {
+    let clean = lines(&transcript());
+    let damaged = format!(
+        "{{\"torn\n{}{{\"type\":\"brand-new\"}}\n{{\"type\":\"user\",\"mess",
+        clean.replace("Done.", "Done \\ud83d")
+    );
+    let session = load(&damaged);
+    assert_eq!(
+        session.problems.iter().map(|problem| &*problem.place).collect::<Vec<_>>(),
+        ["line 1", "line 7", "line 8", "line 9"]
+    );
+    assert_eq!(session.blocks.rows().len(), 6);
+    has(&session.final_answer(session.main_thread()), "Done \u{fffd}");
+}
+
+#[test]
+fn what_is_no_conversation_is_named() {
+    for (content, name) in [
+        (&br#"{"messages":[{"role":"tool","content":"x"}]}"#[..], "OpenAI"),
+        (br#"{"object":"chat.completion","choices":[]}"#, "OpenAI"),
+        (br#"[{"role":"assistant","content":["TextBlock(text='x')"]}]"#, "Python reprs"),
+        (b"Message(id='msg_1', content=[])", "Python reprs"),
+        (b"[{'role': 'user', 'content': 'x'}]", "Python reprs"),
+        (b"\x7fELF\x00\x00", "binary"),
+        (b"hello there", "not a conversation"),
+        (br#"{"name":"left-pad"}"#, "no conversation"),
+        (b"{\"callscope\":99}\n", "format 99"),
+    ] {
+        has(&Log::of_bytes("x", content).and_then(|log| log.load(Keep::InFile)).err().unwrap().to_string(), name);
+    }
+}
+
+#[test]
+fn a_document_past_the_limit_is_refused_unread() {
+    let home = Home::new();
+    home.write("big.json", "[\n");
+    std::fs::File::options().write(true).open(home.path("big.json")).unwrap().set_len(1 << 30).unwrap();
+    has(&home.run(&["stats", "big.json"]).expect(2).stderr, "limit of 256 MiB");
+}
+
+#[test]
+fn side_requests_get_threads_of_their_own_and_cache_markers_do_not() {
+    let [first, mut second] = exchanges();
+    second.0["messages"][0]["content"] =
+        json!([{"type": "text", "text": "Weather?", "cache_control": {"type": "ephemeral"}}]);
+    let side = (json!({"messages": [{"role": "user", "content": "quota"}]}), reply(&[text("ok")], "end_turn"));
+    let session = load(&lines(
+        &[first, side, second]
+            .map(|(request, response)| json!({"request": {"body": request}, "response": {"body": response}})),
+    ));
+    assert_eq!(session.threads.values().map(|thread| session.history(thread.head).len()).collect::<Vec<_>>(), [4, 2]);
+}
+
+#[test]
+fn subagents_are_found_inline_and_in_files() {
+    let mut spawn =
+        [transcript_line(1, Some("m"), direct("t", "Agent", json!({}))), transcript_line(2, None, result("t", "ok"))];
+    spawn[1]["toolUseResult"] = json!({"agentId": "a1"});
+    let mut inner = transcript_line(3, Some("n"), text("inside"));
+    inner["parent_tool_use_id"] = "t".into();
+    let home = Home::new();
+    home.write("s.jsonl", lines(&spawn))
+        .write("s/subagents/agent-a1.jsonl", "")
+        .write("inline.jsonl", lines(&[&spawn[..], &[inner]].concat()));
+    let subagent = |name| {
+        let log = Log::open(&home.path(name)).unwrap();
+        let session = log.load(Keep::InFile).unwrap();
+        log.subagent(&session, session.find_call(&"t".into()).unwrap())
+    };
+    assert_eq!(subagent("s.jsonl"), Some(Subagent::File(home.path("s/subagents/agent-a1.jsonl"))));
+    assert!(matches!(subagent("inline.jsonl"), Some(Subagent::Thread(_))));
+}
+
+#[test]
+fn following_takes_only_whole_lines() {
+    let (home, all) = (Home::new(), lines(&transcript()));
+    home.write("log", &all[..all.len() - 20]);
+    let (mut reader, mut count) = (Reader::new(Log::open(&home.path("log")).unwrap(), Keep::InFile), 0);
+    for (content, expected) in [(&all[..all.len() - 20], 5), (&all[..all.len() - 10], 5), (&all[..], 6)] {
+        home.write("log", content);
+        let mut sink = |batch: callscope::logs::Batch| {
+            count += batch.records.len();
+            true
+        };
+        reader.read_more(&mut sink).unwrap();
+        assert_eq!(count, expected);
+    }
+}
+
+#[test]
+fn lines_of_any_length_survive_being_read_in_parallel() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let texts: Vec<_> = (0..60)
+        .map(|n| format!("{}#{n};", "x".repeat([10, 5000, 262_000, 700_000][rng.usize(..4)] + rng.usize(..300))))
+        .collect();
+    let log = Log::of_bytes(
+        "big",
+        lines(&texts.iter().enumerate().map(|(n, words)| transcript_line(n, None, text(words))).collect::<Vec<_>>())
+            .as_bytes(),
+    )
+    .unwrap();
+    let session = log.load(Keep::InFile).unwrap();
+    assert!(session.blocks.indexes().map(|block| session.text_of_run(block)).eq(texts.iter().cloned()));
+    let (finder, tail) = (Finder::new(&session, Some(&log)), Reader::tail(&log).unwrap());
+    assert_eq!(tail.text_of_run(tail.blocks.indexes().next_back().unwrap()), texts[59]);
+    let next = |text, from: usize, direction| {
+        finder.next(&Pattern::typed(text).unwrap(), Some(Ix::at(from)), direction).map(Ix::position)
+    };
+    assert_eq!(
+        [
+            next("#7;", 30, Direction::Forward),
+            next("#7;", 59, Direction::Back),
+            next("#", 30, Direction::Back),
+            next("#", 30, Direction::Forward),
+            next("?", 0, Direction::Back)
+        ],
+        [Some(7), Some(7), Some(29), Some(31), None]
+    );
+}
+
+#[test]
+fn search_sees_through_every_escape_and_not_into_structure() {
+    let nested = transcript_line(7, None, result("c", r#"{"city": "\ubd80\uc0b0"}"#));
+    let spelled = lines(&[transcript(), vec![nested]].concat())
+        .replace("서울", "\\uc11c\\uC6B8")
+        .replace("a.txt", "\\u0061\\u002etxt");
+    let log = Log::of_bytes("log", spelled.as_bytes()).unwrap();
+    for (pattern, expected) in [
+        ("서울", &[1][..]),
+        (r#""needle"\nin"#, &[1]),
+        (r"^in \p{Hangul}+$", &[1]),
+        (r"a\.txt", &[2]),
+        ("EXIT [0-9]", &[5]),
+        ("부산", &[7]),
+        ("sessionId|tool_result", &[]),
+    ] {
+        let mut found = Vec::new();
+        let take = |hit: callscope::logs::Hit| {
+            found.push(hit.line);
+            true
+        };
+        log.search(
+            &Pattern::new(pattern, PatternOptions { ignore_case: true, literal: false }).unwrap(),
+            0..u64::MAX,
+            take,
+        )
+        .unwrap();
+        assert_eq!(found, expected, "{pattern}");
+    }
+}
+
+#[test]
+fn filters_combine() {
+    let log = Log::of_bytes("log", lines(&transcript()).as_bytes()).unwrap();
+    let session = log.load(Keep::InFile).unwrap();
+    let count = |text| Filter::parse(text).unwrap().apply(Finder::new(&session, Some(&log))).len();
+    assert_eq!(
+        ["tool:read", "is:error", "tool:read is:error", "false exit", "needle", "is:edited"].map(count),
+        [1, 1, 0, 1, 1, 0]
+    );
+    assert!(Filter::parse("is:purple").is_err());
+}
+
+#[test]
+fn a_session_in_the_first_format_opens_whole() {
+    let session = load(include_str!("../fixtures/format-1.jsonl"));
+    assert_eq!(
+        (session.problem_count, session.tally(session.calls.indexes()).unwrap().to_string()),
+        (0, "ran 6, denied 1, edited 1".into())
+    );
+}

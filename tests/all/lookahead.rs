@@ -1,0 +1,133 @@
+//! The sandbox, and what a preview may claim.
+
+use callscope::{
+    demo::BUNDLED,
+    runtime::{Preview, Question, WhatIf},
+    sandbox::{End, Runner},
+};
+use serde_json::{Value, json};
+
+use crate::support::{api::PYTHON, home::Home, *};
+
+fn runner() -> Runner {
+    Runner::confined(&PYTHON).unwrap()
+}
+
+/// The preview of the last code block among these messages.
+fn preview_of(runner: &mut Runner, messages: &[Value]) -> Preview {
+    let tools = json!([{"name": "query", "allowed_callers": ["code_execution_20260120"]}]);
+    let session = load(&json!({"tools": tools, "messages": messages}).to_string());
+    let code = session.calls.indexes().rfind(|&call| session.is_code(call)).unwrap();
+    Question::new(&session, code, &WhatIf::default()).unwrap().answer(runner, &mut None)
+}
+
+fn preview(runner: &mut Runner, source: &str) -> Preview {
+    preview_of(runner, &[message("assistant", &[code("s", source)])])
+}
+
+fn caught(statement: &str) -> String {
+    format!("try:\n    {statement}\nexcept BaseException:\n    print('caught')")
+}
+
+#[test]
+fn a_file_a_listener_and_a_process_are_out_of_reach() {
+    let (home, listener, mut runner) = (Home::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap(), runner());
+    listener.set_nonblocking(true).unwrap();
+    let (file, made, port) =
+        (home.write("file", "private").path("file"), home.path("made"), listener.local_addr().unwrap().port());
+    // While a module loads, the guards stand down, and only the operating system is in the way.
+    let unguarded = "__caught__.__globals__['State'].importing = 1\n";
+    for attempt in [
+        format!("print(open({file:?}).read())"),
+        format!("open({made:?}, 'w')"),
+        format!("import socket; socket.create_connection(('127.0.0.1', {port}))"),
+        format!("import subprocess; subprocess.run(['touch', {made:?}])"),
+    ] {
+        assert!(preview(&mut runner, &caught(&attempt)).refusal().is_some(), "{attempt}");
+        let run = preview(&mut runner, &format!("{unguarded}{attempt}")).run;
+        assert!(matches!(run.end, End::Unsupported { .. }) && run.stdout.is_empty(), "{attempt}: {run:?}");
+    }
+    assert!(!made.exists() && listener.accept().is_err());
+}
+
+#[test]
+fn runaway_programs_cost_only_the_child() {
+    let mut runner = runner();
+    for (source, reason) in [
+        ("while True: pass", "seconds"),
+        (&*caught("x = bytearray(1 << 40)"), "memory"),
+        ("while True: print('x' * 9999)", "too much output"),
+    ] {
+        has(preview(&mut runner, source).refusal().unwrap(), reason);
+        assert_eq!(preview(&mut runner, "print(1)").run.stdout, "1\n");
+    }
+}
+
+#[test]
+fn what_differs_from_the_container_gets_no_preview_even_when_caught() {
+    let mut runner = runner();
+    for (statement, reason) in [
+        ("import not_installed_anywhere", "not_installed_anywhere"),
+        ("import os; os.path.exists('data.csv')", "files"),
+        ("from datetime import datetime; datetime.now()", "clock"),
+        ("import datetime; datetime.date.today()", "clock"),
+        ("from time import time; time()", "clock"),
+        ("import random; random.random() < 2", "randomness"),
+        ("import uuid; uuid.uuid4()", "randomness"),
+        ("list({'a', 'b'})", "order of a set"),
+        ("print({'k': {'a': 1, 'b': 2}.keys() - []})", "order of a set"),
+        ("max({'a', 'b'}, key=len)", "order of a set"),
+        ("print(object())", "address"),
+        ("hash('a')", "hash"),
+        ("import asyncio; await asyncio.wait_for(query({}), 5)", "timing"),
+        ("import threading; threading.Thread().start()", "threads"),
+        ("json.dumps(1)", "json"),
+    ] {
+        has(preview(&mut runner, &caught(statement)).refusal().unwrap_or(statement), reason);
+    }
+}
+
+#[test]
+fn what_is_the_same_everywhere_gets_one() {
+    let mut runner = runner();
+    let source = "import random\nrandom.seed(1)\ns = {'b', 'a'} | {'c'}\nprint(sorted(s), len(s), 'a' in s, {2, 1}, isinstance(s, set), random.randrange(100))\n1 / 0";
+    let run = preview(&mut runner, source).run;
+    assert_eq!(run.stdout, "['a', 'b', 'c'] 3 True {1, 2} True 17\n");
+    assert_eq!(run.end, End::Raised { error: "ZeroDivisionError: division by zero".into(), line: Some(5) });
+}
+
+#[test]
+fn a_preview_settles_lines_carries_variables_and_must_match_the_record() {
+    let mut runner = runner();
+    let second = "if n == 1: await query({})\nif n == 2: await query({})";
+    let blocks = |first, input| {
+        [message(
+            "assistant",
+            &[code("s1", first), output("s1", "", "", 0), code("s2", second), from_code("s2", "t", "query", input)],
+        )]
+    };
+    assert_eq!(preview_of(&mut runner, &blocks("n = 2", json!({}))).run.calls[0].line, Some(2));
+    has(preview_of(&mut runner, &blocks("n = 2", json!({"other": 1}))).refusal().unwrap(), "other calls");
+    has(preview_of(&mut runner, &blocks("import time; n = time.time()", json!({}))).refusal().unwrap(), "clock");
+}
+
+#[test]
+fn rerun_gives_each_verdict() {
+    let home = Home::new();
+    home.write("log", BUNDLED[0].1)
+        .write("timeout", BUNDLED[2].1)
+        .write("clock", reply(&[code("s", "import time; time.time()")], "tool_use").to_string());
+    let calls = home.run(&["calls", "log", "--json"]).json();
+    let rerun = |args: &[&str]| home.run(&[&["rerun", "--json"], args].concat()).expect(0).json().remove(0);
+    let with = |result: &str| rerun(&["log", "--set", &format!("{}={result}", calls[2]["id"].as_str().unwrap())]);
+    assert_eq!((&rerun(&["log"])["verdict"], &rerun(&["log"])["stdout"]), (&json!("reproduced"), &calls[0]["result"]));
+    let verdicts =
+        [with("[]"), with("oops"), with(r#"[{"id": "Z", "days_late": 9}]"#), rerun(&["clock"]), rerun(&["timeout"])];
+    assert_eq!(
+        verdicts.each_ref().map(|report| report["verdict"].as_str().unwrap()),
+        ["changed", "changed", "needs-result", "unsupported", "reproduced"]
+    );
+    has(verdicts[1]["error"].as_str().unwrap(), "JSONDecodeError");
+    home.write("c.toml", "python = 'no-such-python'");
+    assert_eq!(rerun(&["log", "--config", "c.toml"])["verdict"], "unsupported");
+}

@@ -1,0 +1,20 @@
+//! All tests, in one binary so that they link once.
+
+mod commands;
+mod crash;
+mod docs;
+mod engine;
+mod engine_random;
+mod fuzz;
+mod live;
+mod logs;
+mod lookahead;
+mod mcp;
+mod proxy;
+mod reference;
+mod rules;
+mod screen;
+mod sites;
+mod support;
+mod terminal;
+mod wire;

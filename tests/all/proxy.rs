@@ -1,0 +1,319 @@
+//! The proxy and the replay server, with a small client of our own as the user's program.
+
+use std::time::Duration;
+
+use axum::response::IntoResponse;
+use callscope::wire::Reply;
+use serde_json::{Value, json};
+
+use crate::{
+    live::home,
+    logs::exchanges,
+    support::{
+        api::{Api, calls, runs, stream},
+        home::{Home, KEY, Server, eventually},
+        pty::Term,
+        rig::ALLOW_ALL,
+        *,
+    },
+};
+
+const TWO_QUERIES: &str = "print(await query({'n': 1}), await query({'n': 2}))";
+
+struct Client<'a> {
+    api: &'a Api,
+    url: String,
+}
+
+type Answer = tokio::task::JoinHandle<(u16, String)>;
+
+impl Client<'_> {
+    fn start(&self, path: &str, body: String, headers: &[(&str, &str)]) -> Answer {
+        let url: reqwest::Url = format!("{}{path}", self.url).parse().unwrap();
+        let request = callscope::net::http_client(&url).unwrap().post(url).header("x-api-key", KEY).body(body);
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        self.api.runtime.spawn(async {
+            let response = request.timeout(Duration::from_secs(60)).send().await.unwrap();
+            (response.status().as_u16(), response.text().await.unwrap())
+        })
+    }
+
+    fn wait(&self, answer: Answer) -> (u16, String) {
+        self.api.runtime.block_on(answer).unwrap()
+    }
+
+    fn ask(&self, request: &Value) -> Answer {
+        self.start("/v1/messages", request.to_string(), &[])
+    }
+
+    fn post(&self, request: &Value) -> (u16, String) {
+        self.wait(self.ask(request))
+    }
+}
+
+fn first_request(stream: bool) -> Value {
+    let tools = json!([{"type": "code_execution_20260120", "name": "code_execution"}, {"name": "query", "input_schema": {"type": "object"}, "allowed_callers": ["code_execution_20260120"]}]);
+    json!({"model": "claude-sonnet-5-5", "max_tokens": 9, "stream": stream, "tools": tools, "messages": [{"role": "user", "content": "Go."}]})
+}
+
+/// Adds a response to the request, and answers its calls with `text`.
+fn go_on(request: &mut Value, (status, body): (u16, String), text: &str) {
+    assert_eq!(status, 200, "{body}");
+    let reply =
+        Reply::of_stream(&body).unwrap_or_else(|| Reply::of(&callscope::wire::Json::parse(&body).unwrap()).unwrap());
+    let content: Vec<Value> =
+        reply.content.iter().map(|block| serde_json::from_str(block.inline().unwrap().get()).unwrap()).collect();
+    let results: Vec<_> = content
+        .iter()
+        .filter(|block| block["type"] == "tool_use")
+        .map(|call| result(call["id"].as_str().unwrap(), text))
+        .collect();
+    request["container"] = reply.info.container.map(|container| container.id).into();
+    request["messages"].as_array_mut().unwrap().extend([message("assistant", &content), message("user", &results)]);
+}
+
+fn headless(home: &Home, more: &[&str]) -> Server {
+    Server::start(
+        home.command(
+            &[&["proxy", "--headless", "--port", "0", "--config", "c.toml", "--session", "s.jsonl"], more].concat(),
+        )
+        .stderr(std::process::Stdio::null()),
+    )
+}
+
+fn on_screen(home: &Home) -> (Term, String) {
+    let mut term =
+        Term::start(&home.command(&["proxy", "--port", "0", "--config", "c.toml", "--session", "s.jsonl"]), 130, 40);
+    let screen = term.wait_for("? help").screen();
+    (term, screen.split("ANTHROPIC_BASE_URL=").nth(1).unwrap().split_whitespace().next().unwrap().to_owned())
+}
+
+#[test]
+fn untouched_traffic_passes_byte_for_byte() {
+    const EVENTS: &str = ": hello\n\nevent: message_start\ndata: {\"type\":\"message_start\",\"message\":{\"id\":\"m\",\"content\":[{\"type\":\"future\"}],\"stop_reason\":\"end_turn\"}}  \n\ndata: {\"type\":\"message_stop\"}\n\n";
+    let api = Api::with_faults(calls(&[]), |number| (number % 2 == 1).then(|| stream(EVENTS)));
+    for mode in [&["--record"][..], &[]] {
+        let home = home(&api, "");
+        let proxy = headless(&home, mode);
+        let client = Client { api: &api, url: proxy.url.clone() };
+        let body = format!(
+            "{{ \"z\": 1.50,\n \"messages\": [{{\"role\": \"system\", \"content\": \"{}\"}}] }}",
+            "x".repeat(3 << 20)
+        );
+        assert_eq!(client.wait(client.start("/v1/messages?beta=true", body.clone(), &[])), (200, EVENTS.into()));
+        assert!(api.bodies().last() == Some(&body));
+        assert_eq!(client.wait(client.start("/v1/other?a=b", "plain".into(), &[])), (200, "/v1/other?a=b".into()));
+        assert_eq!(
+            (api.first_header("x-api-key").as_deref(), api.first_header("accept-encoding").as_deref()),
+            (Some(KEY), Some("identity"))
+        );
+        eventually("the reply was journaled", || home.read("s.jsonl").contains("future"));
+        lacks(&home.read("s.jsonl"), KEY);
+    }
+}
+
+#[test]
+fn a_foreign_host_or_origin_is_refused() {
+    let api = Api::playing(calls(&[]));
+    let home = home(&api, "");
+    let proxy = headless(&home, &["--record"]);
+    let client = Client { api: &api, url: proxy.url.clone() };
+    for header in [("host", "example.invalid"), ("origin", "https://example.invalid"), ("origin", "null")] {
+        assert_eq!(client.wait(client.start("/v1/messages", "{}".into(), &[header])).0, 403);
+    }
+    assert!(api.bodies().is_empty());
+}
+
+#[test]
+fn a_denied_or_undecided_call_never_reaches_the_program() {
+    let api = Api::playing(runs(TWO_QUERIES));
+    for (config, streamed) in [("rules = [{tool = 'query', run = 'deny'}]", true), ("", true), ("", false)] {
+        let home = home(&api, config);
+        let proxy = headless(&home, &[]);
+        let (status, body) = Client { api: &api, url: proxy.url.clone() }.post(&first_request(streamed));
+        assert_eq!((status, body.contains("event: error")), (if streamed { 200 } else { 403 }, streamed));
+        has(&body, "permission_error");
+        lacks(&body, "\"toolu_");
+    }
+}
+
+#[test]
+fn a_compressed_reply_is_gated_too_and_a_cut_stream_ends_in_an_error() {
+    let packed = crate::logs::gzip(&reply(&[direct("t", "query", json!({}))], "tool_use").to_string());
+    let api = Api::with_faults(calls(&[]), move |number| match number {
+        1 => Some(([("content-encoding", "gzip")], packed.clone()).into_response()),
+        _ => Some(stream("data: {\"type\":\"message_start\",\"message\":{\"id\":\"m\"}}\n\ndata: {\"ty")),
+    });
+    let home = home(&api, "");
+    let proxy = headless(&home, &[]);
+    let client = Client { api: &api, url: proxy.url.clone() };
+    assert_eq!(client.post(&first_request(false)).0, 403);
+    has(&client.post(&first_request(true)).1, "}}\n\nevent: error");
+}
+
+#[test]
+fn an_edit_is_applied_again_on_every_route_even_after_a_restart() {
+    let api = Api::playing(runs(TWO_QUERIES));
+    let home = home(&api, "default.run = 'allow'");
+    let (mut term, url) = on_screen(&home);
+    let (client, mut request) = (Client { api: &api, url }, first_request(true));
+    go_on(&mut request.clone(), client.post(&first_request(false)), "unused");
+    let response = client.post(&request);
+    go_on(&mut request, response, "secret");
+    let held = client.ask(&request);
+    term.at_gate("send this result?", "r").send("edited\x13").at_gate("send this result?", "a");
+    go_on(&mut request, client.wait(held), "second");
+    assert_eq!(term.send("q").exit_code(), 0);
+
+    home.write("c.toml", ALLOW_ALL);
+    let proxy = headless(&home, &[]);
+    let client = Client { api: &api, url: proxy.url.clone() };
+    client.wait(client.start("/v1/messages/count_tokens", request.to_string(), &[]));
+    client.wait(client.start("/v1/messages/batches", json!({"requests": [{"params": request}]}).to_string(), &[]));
+    has(&client.post(&request).1, "Done: edited second");
+    assert_eq!(api.bodies().last().unwrap(), &request.to_string().replace("secret", "edited"));
+    lacks(&api.bodies().concat(), "secret");
+    eventually("the end was journaled", || home.read("s.jsonl").contains("Done: edited"));
+    assert_eq!(home.read("s.jsonl").matches("print(await").count(), 2, "each conversation's history is stored once");
+}
+
+#[test]
+fn a_client_that_gives_up_has_nothing_forwarded_and_its_retry_carries_on() {
+    let api = Api::playing(runs(TWO_QUERIES));
+    let home = home(&api, "");
+    let (mut term, url) = on_screen(&home);
+    let (client, mut request) = (Client { api: &api, url }, first_request(true));
+    for gate in ["may it run?", "send this result?"] {
+        let abandoned = client.ask(&request);
+        term.wait_for(gate);
+        abandoned.abort();
+        term.at_gate(gate, "a");
+        assert_eq!(api.bodies().len(), 1);
+        if gate == "may it run?" {
+            let response = client.post(&request);
+            go_on(&mut request, response, "one");
+            assert_eq!(api.bodies().len(), 1, "the held response is given again, not asked for again");
+        }
+    }
+    let retry = client.ask(&request);
+    term.at_gate("may it run?", "a");
+    go_on(&mut request, client.wait(retry), "two");
+    let _held = client.ask(&request);
+    term.wait_for("send this result?").send("q").exit_code();
+    assert_eq!(api.bodies().len(), 2, "quitting forwards nothing");
+}
+
+#[test]
+fn a_refused_request_gets_its_finding() {
+    let api = Api::playing(runs(TWO_QUERIES));
+    let home = home(&api, "");
+    let proxy = headless(&home, &["--record"]);
+    let (client, mut request) = (Client { api: &api, url: proxy.url.clone() }, first_request(false));
+    let response = client.post(&request);
+    go_on(&mut request, response, "one");
+    request["container"] = Value::Null;
+    assert_eq!(client.post(&request).0, 400);
+    eventually("the finding was journaled", || home.read("s.jsonl").contains("request_failed"));
+    has(&home.run(&["check", "s.jsonl"]).expect(1).stdout, "container-missing");
+}
+
+#[test]
+fn the_programs_status_and_output_are_passed_on() {
+    let home = Home::new();
+    let script = ["--", "sh", "-c", "echo at $ANTHROPIC_BASE_URL; exit 7"];
+    has(&home.run(&[&["proxy", "--headless"], &script[..]].concat()).expect(7).stdout, "at http://127.0.0.1:");
+    let mut term = Term::start(&home.command(&[&["proxy"], &script[..]].concat()), 100, 30);
+    assert_eq!(term.wait_for("stdout at http").wait_for("program exited 7").send("q").exit_code(), 7);
+}
+
+#[test]
+fn serve_plays_a_log_and_names_each_departure() {
+    let (api, home, [first, mut second]) = (Api::playing(calls(&[])), Home::new(), exchanges());
+    let mut paused = first.1.clone();
+    paused["container"] = json!({"id": "c", "expires_at": "2020-01-01T00:00:00Z"});
+    home.write(
+        "log",
+        lines(
+            &[(&first.0, &paused), (&second.0, &second.1)]
+                .map(|(request, response)| json!({"request": {"body": request}, "response": {"body": response}})),
+        ),
+    );
+    let server = Server::start(home.command(&["serve", "log", "--match", "exact"]).stderr(std::process::Stdio::null()));
+    let client = Client { api: &api, url: server.url.clone() };
+    let played: Value = serde_json::from_str(&client.post(&first.0).1).unwrap();
+    assert_eq!(played["content"], first.1["content"]);
+    assert!(played["container"]["expires_at"].as_str().unwrap() > "2026");
+    has(&client.post(&first.0).1, "answers no calls, but the recording's next one answers t");
+    has(
+        &client.post(&serde_json::from_str(&second.0.to_string().replace("sunny", "rainy")).unwrap()).1,
+        r#"recorded: \"sunny\", sent: \"rainy\""#,
+    );
+    second.0["stream"] = true.into();
+    has(&client.post(&second.0).1, "event: message_stop");
+    has(&home.run(&["serve", "log", "--", "true"]).expect(1).stderr, "2 responses of the recording unplayed");
+}
+
+#[test]
+fn a_withheld_result_stays_withheld_whatever_the_program_does_to_its_history() {
+    let api = Api::with_faults(calls(&[]), |_| Some(reply(&[text("ok")], "end_turn").to_string().into_response()));
+    let call = direct("t", "query", json!({}));
+    let request = |prompt: &str, calls: &[Value]| {
+        let history = [
+            message("user", &[text(prompt)]),
+            message("assistant", calls),
+            message("assistant", &[text("So.")]),
+            message("user", &[result("t", &format!("secret {KEY}"))]),
+        ];
+        json!({"messages": history})
+    };
+    let home = home(&api, "");
+    for (config, prompt, copies) in [
+        ("default = {run = 'allow', send = 'deny'}", "One.", 1),
+        (ALLOW_ALL, "Trimmed.", 1),
+        (ALLOW_ALL, "Doubled.", 2),
+        (ALLOW_ALL, "One.", 1),
+    ] {
+        let proxy = headless(home.write("c.toml", config), &[]);
+        assert_eq!(
+            Client { api: &api, url: proxy.url.clone() }.post(&request(prompt, &vec![call.clone(); copies])).0,
+            200,
+            "{prompt}"
+        );
+    }
+    lacks(&api.bodies().concat(), "secret");
+}
+
+#[test]
+fn a_denial_marks_earlier_calls_as_repeats_and_serve_never_plays_it() {
+    let api = Api::playing(runs(TWO_QUERIES));
+    let home = home(&api, &format!("{ALLOW_ALL}[[rules]]\ntool = 'query'\ninput.n = 2\nrun = 'deny'"));
+    let proxy = headless(&home, &[]);
+    let (client, mut request) = (Client { api: &api, url: proxy.url.clone() }, first_request(false));
+    let response = client.post(&request);
+    go_on(&mut request, response, "one");
+    assert_eq!(client.post(&request).0, 403);
+    has(&client.post(&first_request(false)).1, "repeat");
+    has(&home.run(&["serve", "s.jsonl", "--", "true"]).stderr, "left 1 response of");
+}
+
+#[test]
+fn a_retry_joins_a_request_that_is_still_upstream() {
+    let (go_on, wait) = std::sync::mpsc::channel::<()>();
+    let wait = std::sync::Mutex::new(wait);
+    let api = Api::with_faults(calls(&[]), move |number| {
+        if number == 1 {
+            tokio::task::block_in_place(|| wait.lock().unwrap().recv()).unwrap();
+        }
+        None
+    });
+    let home = home(&api, ALLOW_ALL);
+    let proxy = headless(&home, &[]);
+    let client = Client { api: &api, url: proxy.url.clone() };
+    let first = client.ask(&first_request(false));
+    eventually("it went upstream", || api.bodies().len() == 1);
+    first.abort();
+    // A whole exchange later, the proxy has seen the first connection close.
+    client.wait(client.start("/v1/other", String::new(), &[]));
+    go_on.send(()).unwrap();
+    assert_eq!((client.post(&first_request(false)).0, api.bodies().len()), (200, 2));
+}

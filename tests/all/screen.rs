@@ -1,0 +1,224 @@
+//! Keys to screens, on a made-up clock.
+
+use callscope::{
+    demo::BUNDLED,
+    engine::ApiNews,
+    logs::Log,
+    runtime::Replay,
+    session::Stage,
+    ui::{Keymap, Request, Theme},
+    wire::{ApiError, DraftChange, Json},
+};
+use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use insta::assert_snapshot;
+use serde_json::json;
+
+use crate::{
+    engine::{paused, refund},
+    logs::transcript,
+    support::{
+        rig::{Rig, Ui},
+        *,
+    },
+};
+
+/// With previews off, since they need a real Python.
+fn live(orders: &[&str]) -> Ui<Rig> {
+    let mut ui = Ui::new(paused("", orders), 80, 24);
+    ui.press("p").pass(6000);
+    ui
+}
+
+fn replay(log: &[u8], width: u16) -> Ui<Replay> {
+    Ui::new(Replay::open(Log::of_bytes("log", log).unwrap(), false).unwrap(), width, 24)
+}
+
+#[test]
+fn the_run_gate_then_an_edit_beside_its_diff() {
+    let mut ui = live(&["A-12", "모카"]);
+    assert_snapshot!("run_gate", ui.screen());
+    ui.press("a").handle.finish("A-12", r#"{"ok":true}"#);
+    ui.press("e Ctrl-l").type_text("no").press("Ctrl-s");
+    assert_snapshot!("edited_result", ui.screen());
+    lacks(&ui.press("u").screen(), "not JSON");
+}
+
+#[test]
+fn the_table_approves_only_what_is_ticked() {
+    let mut ui = live(&["A-12", "A-17", "B-23"]);
+    assert_snapshot!("allow_more", ui.press("A j Space Right").screen());
+    ui.press("Enter").handle.finish("A-12", "ok");
+    assert_eq!(["A-12", "A-17", "B-23"].map(|id| ui.handle.stage(id)), [Stage::Ready, Stage::AskRun, Stage::Running]);
+    has(&ui.press("A Tab Enter").screen(), "granted: refund run, this code");
+    lacks(&ui.press("V").screen(), "granted");
+}
+
+#[test]
+fn a_held_key_passes_one_gate_and_no_more() {
+    let mut ui = live(&["a", "b"]);
+    ui.key("a").pass(1).handle.finish("a", "ok");
+    ui.pass(499);
+    (0..90).for_each(|_| _ = ui.key("a").pass(33));
+    ui.pass(2000);
+    assert_eq!((ui.handle.stage("a"), ui.handle.stage("b")), (Stage::AskSend, Stage::AskRun));
+    assert_eq!(ui.press("a").handle.stage("a"), Stage::Ready, "the same key counts again once it stands alone");
+}
+
+#[test]
+fn type_ahead_pastes_and_enter_approve_nothing() {
+    let mut ui = Ui::new(Rig::new(""), 80, 24);
+    ui.type_text("jk").handle.reply(&[code("s", "pass"), refund("s", "a", "a")]);
+    ui.key("w").pass(50).type_text("ajakaS").pass(1000);
+    ui.press("w").pass(400).event(Event::Paste("aaa\n".into())).pass(1000);
+    ui.key("a").key("j").key("a").pass(1000).press("Enter Enter");
+    assert_eq!(ui.handle.stage("a"), Stage::AskRun);
+}
+
+#[test]
+fn a_gate_that_is_out_of_sight_takes_no_keys() {
+    let mut ui = live(&["a"]);
+    has(&ui.press("BackTab BackTab z a").screen(), "not on screen");
+    assert!(ui.handle.ran.is_empty());
+}
+
+#[test]
+fn a_new_call_does_not_take_the_keys_from_the_message_box() {
+    let mut ui = Ui::new(Rig::new(""), 80, 24);
+    ui.press("i").type_text("one ").handle.reply(&[code("s", "pass"), refund("s", "a", "a")]);
+    has(&ui.pass(1000).type_text("a 가").press("Enter").screen(), "queued until the API allows it: one a 가");
+    assert!(ui.handle.ran.is_empty());
+}
+
+#[test]
+fn the_cursor_is_on_the_caret_and_keys_work_with_korean_input_on() {
+    let mut ui = live(&["a"]);
+    ui.press("ㅑ").type_text("가나");
+    assert_eq!(ui.terminal.get_cursor_position().unwrap().x, 2 + 4);
+    assert_eq!(ui.press("Esc ㅁ").handle.ran_ids(), ["a"]);
+}
+
+#[test]
+fn every_action_can_be_reached_without_a_letter() {
+    assert_eq!(live(&["a"]).press("F1 Enter Enter").handle.ran_ids(), ["a"]);
+}
+
+#[test]
+fn the_whole_input_can_be_read_with_hidden_characters_shown() {
+    let mut rig = Rig::new("");
+    rig.reply(&[direct(
+        "d",
+        "query",
+        json!({"sql": format!("DROP\r\x1b[2KSELECT\u{202e}\n{}END", "more\n".repeat(60))}),
+    )]);
+    let mut ui = Ui::new(rig, 80, 24);
+    has(&ui.screen(), "DROP‹CR›‹ESC›[2KSELECT‹U+202E›");
+    has(&ui.screen(), "↓ 5");
+    has(&ui.press("Tab G").screen(), "END");
+}
+
+#[test]
+fn the_clocks_count_down_and_ring() {
+    let mut ui = live(&["a"]);
+    let mut at = |seconds: f64| {
+        ui.handle.wait(seconds);
+        (ui.screen(), ui.app.requests.drain(..).filter(|request| matches!(request, Request::Ring(_))).count())
+    };
+    for (seconds, clock, rings) in [
+        (0.0, "within 4:30", 1),
+        (209.0, "within 1:01", 0),
+        (1.0, "within 1:00", 1),
+        (1.0, "expires in 1:29", 0),
+        (44.0, "within 0:15", 1),
+        (99.0, "is idle, and may be restored", 0),
+    ] {
+        let (screen, rung) = at(seconds);
+        has(&screen, clock);
+        assert_eq!(rung, rings, "{clock}");
+    }
+    assert_eq!(
+        ui.app.next_wake(&callscope::runtime::Handle::scene(&ui.handle)),
+        None,
+        "with no countdown, nothing wakes the screen"
+    );
+}
+
+#[test]
+fn code_shows_as_it_streams_and_a_refusal_goes_to_the_block_at_fault() {
+    let mut ui = Ui::new(Rig::new(""), 130, 24);
+    ui.handle.hear(ApiNews::Draft(DraftChange::Opened { index: 0, block: Json::of(&code("s", "")).into() }));
+    ui.handle.hear(ApiNews::Draft(DraftChange::Grew { index: 0, text: r#"{"code": "import json\nrows = aw"#.into() }));
+    has(&ui.screen(), "2 rows = aw");
+    let error = ApiError { kind: "invalid_request_error".into(), message: "messages.0.content.0: too rude".into() };
+    ui.handle.hear(ApiNews::Refused { status: 400, error, should_retry: None, retry_after: None });
+    has(&ui.screen(), "▸you    ! Refund");
+    has(&ui.screen(), "R try again");
+}
+
+#[test]
+fn the_reader_shows_markdown_thinking_citations_and_unknown_blocks() {
+    let mut cited = text("## Result\n\n- **one**\n- `two`\n\n| a | b |\n|---|---|\n| 서울 | 2 |\n\n```py\nx = 1\n```");
+    cited["citations"] = json!([{"title": "Source", "url": "https://example.invalid"}]);
+    let content =
+        [json!({"type": "thinking", "thinking": "Hm.", "signature": "x"}), json!({"type": "future", "n": 1}), cited];
+    assert_snapshot!("reader", replay(reply(&content, "end_turn").to_string().as_bytes(), 130).screen());
+}
+
+#[test]
+fn search_filter_errors_copy_raw_and_mouse() {
+    let mut ui = replay(lines(&transcript()).as_bytes(), 130);
+    has(&ui.press("/").type_text("still").press("Enter").screen(), "▸call   ✓ Read");
+    has(&ui.press("] y").screen(), "▸call   ✗ Bash");
+    assert_eq!(ui.app.requests, [Request::Copy("exit 1".into())]);
+    has(&ui.press("v").screen(), r#""type":"tool_use""#);
+    lacks(&ui.press("v f").type_text("is:error").press("Enter").screen(), "Read a.txt");
+    let click =
+        MouseEvent { kind: MouseEventKind::Down(MouseButton::Left), column: 5, row: 6, modifiers: KeyModifiers::NONE };
+    has(&ui.press("Esc Esc").event(Event::Mouse(click)).screen(), "▸claude Done.");
+}
+
+#[test]
+fn a_call_whose_code_is_missing_is_shown() {
+    has(
+        &replay(reply(&[refund("gone", "a", "a")], "tool_use").to_string().as_bytes(), 130).screen(),
+        "The code block that made this call is not in the log.",
+    );
+}
+
+#[test]
+fn stepping_through_a_journal_shows_its_gates_and_clocks_as_they_were() {
+    let mut ui = replay(BUNDLED[2].1, 130);
+    has(&ui.screen(), "failed: timed out");
+    let screens: Vec<_> = (0..40).map(|_| ui.press(",").screen()).collect();
+    for moment in ["may it run?", "send this result?", "answer within", "repeat: the same call"] {
+        assert!(screens.iter().any(|screen| screen.contains(moment)), "{moment}");
+    }
+    has(&ui.press("+ Space").screen(), "×2");
+}
+
+#[test]
+fn no_size_is_too_small() {
+    for keys in ["w", "e", "x", "A", "?", "s", "Esc"] {
+        let mut ui = live(&["a"]);
+        ui.press(keys);
+        for (width, height) in (0..14).flat_map(|width| (0..12).map(move |height| (width, height))) {
+            ui.terminal.backend_mut().resize(width, height);
+            assert_eq!(ui.pass(0).terminal.backend().buffer().area.height, height);
+        }
+    }
+}
+
+#[test]
+fn themes_inherit_and_keys_can_be_rebound() {
+    let home = home::Home::new();
+    home.write("mine.toml", "inherits = 'light'\nroles.ok = 'bold #00ff00 on blue'")
+        .write("bad.toml", "roles.ok = 'greenish'")
+        .write("a.toml", "inherits = 'b'")
+        .write("b.toml", "inherits = 'a'");
+    let load = |name| Theme::load(name, Some(&home.path("")));
+    assert!(["dark", "light", "high-contrast", "16-colour", "mono", "mine"].into_iter().all(|name| load(name).is_ok()));
+    has(&format!("{:#}", load("bad").unwrap_err()), "`greenish` is neither");
+    assert!(load("a").is_err());
+    let rebound = |name: &str, keys: &str| Keymap::new(&[(name.into(), keys.into())].into());
+    assert_eq!(rebound("approve", "y F2").unwrap().key(callscope::ui::Action::Copy), "(no key)");
+    assert!(rebound("approve", "Hyper-y").is_err() && rebound("explode", "y").is_err());
+}

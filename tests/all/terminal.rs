@@ -1,0 +1,133 @@
+//! The real binary in a pseudo-terminal.
+
+use serde_json::json;
+
+use crate::{
+    live::{home, shell_tool},
+    logs::transcript,
+    support::{
+        api::{Api, calls},
+        home::{Home, Ran},
+        pty::Term,
+        *,
+    },
+};
+
+#[test]
+fn in_the_demo_an_edited_result_changes_the_refunds_and_the_answer() {
+    let home = Home::new();
+    let mut term = Term::start(&home.command(&["demo"]), 150, 45);
+    term.at_gate("query · may it run?", "a").at_gate("query · send this result?", "e");
+    term.send("\x0c")
+        .send(r#"[{"id": "A-14", "days_late": 30}]"#)
+        .send("\x13")
+        .at_gate("query · send this result?", "a");
+    term.at_gate("query · may it run?", "a")
+        .wait_for("prints late: A-14, B-23")
+        .at_gate("query · send this result?", "a");
+    term.at_gate("query · may it run?", "A").wait_for("Allow more").send("\x1b[C").at_gate("Enter allows", "\r");
+    term.wait_for("order   A-14")
+        .pass_gates("refund")
+        .wait_for("order   B-23")
+        .pass_gates("refund")
+        .pass_gates("notify");
+    term.wait_for("callscope counts: ran 7, edited 1").wait_for("• A-14: 9,000 won");
+    lacks(&term.screen(), "A-17");
+    assert_eq!(term.send("q").exit_code(), 0);
+}
+
+#[test]
+fn with_no_python_the_demo_replays_a_recording() {
+    let home = Home::new();
+    Term::start(home.command(&["demo"]).env("PATH", "/nowhere"), 120, 30)
+        .wait_for("this is a recording")
+        .wait_for("playing");
+}
+
+#[test]
+fn an_external_editor_changes_a_result_exactly() {
+    let api = Api::playing(calls(&[("tool", json!({}))]));
+    let home = home(&api, &shell_tool("tool", "echo original"));
+    home.write("edit.sh", "read -r typed; printf ' %s\\n\\n' \"$typed\" > \"$1\"");
+    let mut term =
+        Term::start(home.command(&["run", "--config", "c.toml", "Go."]).env("EDITOR", "sh edit.sh"), 100, 30);
+    term.at_gate("tool · may it run?", "a").at_gate("tool · send this result?", "E").send("가 q\n");
+    term.wait_for("as you edited it");
+    assert_eq!(api.bodies().len(), 1);
+    term.at_gate("tool · send this result?", "a").wait_for("Done:");
+    has(&api.bodies()[1], r#""content":" 가 q\n""#);
+}
+
+#[test]
+fn code_is_coloured_and_the_terminal_is_restored_however_we_end() {
+    let home = Home::new();
+    home.write("log", reply(&[code("s", "import json")], "tool_use").to_string());
+    for (signal, status) in [("", 0), ("-TERM", 143), ("-HUP", 129), ("-INT", 130)] {
+        let mut term = Term::start(&home.command(&["log"]), 80, 24);
+        term.wait_for("import json");
+        let colour = |term: &Term, column| term.parser.screen().cell(3, column).unwrap().fgcolor();
+        while colour(&term, 6) == colour(&term, 13) {
+            assert!(term.read(std::time::Duration::from_secs(60)), "the keyword never got its colour");
+        }
+        match signal {
+            "" => _ = term.send("q"),
+            _ => {
+                _ = Ran::of(&mut home.program("kill", &[signal, &term.child.process_id().unwrap().to_string()]))
+                    .expect(0)
+            }
+        }
+        assert_eq!(term.exit_code(), status);
+        let screen = term.parser.screen();
+        assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
+        assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+        assert!(!term.written.windows(4).any(|bytes| bytes == b"\x1b[2J"), "the screen is never cleared");
+    }
+}
+
+#[test]
+fn the_picker_filters_previews_and_opens_and_a_log_can_be_followed() {
+    let (home, path) = (Home::new(), ".claude/projects/shop/one.jsonl");
+    home.write(path, lines(&transcript()));
+    Term::start(&home.command(&[]), 130, 30)
+        .wait_for("Find the")
+        .send("nedle")
+        .wait_for("1 of 6")
+        .wait_for("claude Done.")
+        .send("\r")
+        .wait_for("replay");
+    let mut term = Term::start(&home.command(&[path, "--follow"]), 130, 30);
+    term.wait_for("Done.");
+    let added = lines(&[transcript_line(9, None, text("One more thing."))]);
+    std::io::Write::write_all(
+        &mut std::fs::File::options().append(true).open(home.path(path)).unwrap(),
+        added.as_bytes(),
+    )
+    .unwrap();
+    term.wait_for("One more thing.");
+    Term::start(&home.program("sh", &["-c", &format!("cat {path} | \"$0\" -"), home::BINARY]), 130, 30)
+        .wait_for("needle")
+        .send("?")
+        .wait_for("Keys");
+}
+
+#[test]
+fn in_a_replay_a_result_can_be_tried_and_the_session_forked() {
+    let api = Api::playing(calls(&[]));
+    let home = Home::with_api(&api.url);
+    home.write("log", callscope::demo::BUNDLED[0].1);
+    let mut term = Term::start(&home.command(&["log"]), 150, 45);
+    term.wait_for("Calls")
+        .send("je")
+        .wait_for("what if it returned")
+        .send("\x0c")
+        .send(r#"[{"id": "Z-1", "days_late": 8}]"#)
+        .wait_for("A-17, Z-1");
+    term.send("\x13")
+        .wait_for("with your changes")
+        .send("r")
+        .wait_for("what if it returned")
+        .send("[]")
+        .wait_for("raises IndexError");
+    assert!(api.bodies().is_empty());
+    term.send("\x13").wait_for("with your changes").send("F").wait_for("Forked here");
+}
