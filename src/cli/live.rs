@@ -69,8 +69,10 @@ impl Setup {
             .for_each(|tools| body.set("tools", Json::of(tools)));
         if let Some(log) = log.filter(|log| log.model().is_some()) {
             for key in ["model", "system", "tools"] {
-                body.remove(key);
-                log.body.get(key).into_iter().for_each(|value| body.set(key, value.clone()));
+                match log.body.get(key) {
+                    Some(value) => body.set(key, value.clone()),
+                    None => drop(body.remove(key)),
+                }
             }
         }
         model.iter().for_each(|model| body.set("model", Json::of(model)));

@@ -172,9 +172,9 @@ impl App {
         });
         // Only the first clock that is running sets the beat, so that there is one frame a second.
         let left = ends.flatten().filter_map(|end| Some(end.since(scene.now?))).find(|left| !left.is_zero());
-        let beat = left
-            .zip(speed)
-            .map(|(left, speed)| Duration::from_millis(u64::from(left.subsec_millis()) + 1).div_f64(speed));
+        let beat = left.zip(speed).map(|(left, speed)| {
+            Duration::from_millis(u64::from(left.subsec_millis() + 999) % 1000 + 1).div_f64(speed)
+        });
         [beat.map(|beat| self.now + beat), self.guard.next_wake(), self.toast.as_ref().map(|(.., until)| *until)]
             .into_iter()
             .flatten()

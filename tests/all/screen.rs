@@ -112,7 +112,7 @@ fn the_whole_input_can_be_read_with_hidden_characters_shown() {
     )]);
     let mut ui = Ui::new(rig, 80, 24);
     has(&ui.screen(), "DROP‹CR›‹ESC›[2KSELECT‹U+202E›");
-    has(&ui.screen(), "↓ 5");
+    has(&ui.screen(), "↓ 4");
     has(&ui.press("Tab G").screen(), "END");
 }
 

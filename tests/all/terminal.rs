@@ -40,7 +40,7 @@ fn in_the_demo_an_edited_result_changes_the_refunds_and_the_answer() {
 fn with_no_python_the_demo_replays_a_recording() {
     let home = Home::new();
     Term::start(home.command(&["demo"]).env("PATH", "/nowhere"), 120, 30)
-        .wait_for("this is a recording")
+        .wait_for("This is a recording")
         .wait_for("playing");
 }
 
@@ -52,7 +52,7 @@ fn an_external_editor_changes_a_result_exactly() {
     let mut term =
         Term::start(home.command(&["run", "--config", "c.toml", "Go."]).env("EDITOR", "sh edit.sh"), 100, 30);
     term.at_gate("tool · may it run?", "a").at_gate("tool · send this result?", "E").send("가 q\n");
-    term.wait_for("as you edited it");
+    term.wait_for("result, edited");
     assert_eq!(api.bodies().len(), 1);
     term.at_gate("tool · send this result?", "a").wait_for("Done:");
     has(&api.bodies()[1], r#""content":" 가 q\n""#);

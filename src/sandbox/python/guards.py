@@ -172,9 +172,14 @@ def arm(stop: Callable[[str], NoReturn], sources: list[str]) -> None:
     State.stop = stop
     for source in sources:
         # These reach the machine from C, where no guard can see them.
-        if re.search(r"""\b(numpy|pandas|sqlite3)\b""", source) and re.search(r"""(?i)['"](now|today)['"]|current_(date|time)|random\(\)\s*(limit|['"])""", source):
+        if re.search(r"""\b(numpy|pandas|sqlite3)\b""", source) and re.search(
+            r"""(?i)['"](now|today)['"]|current_(date|time)|random\(\)\s*(limit|['"])""", source
+        ):
             give_up(CLOCK)
-        if re.search(r"\b(environ|getenv|__version__|sys\.(version|platform|path|argv|executable|modules|stdin|getsizeof)|platform\.\w+\(|traceback\.)", source):
+        if re.search(
+            r"\b(environ|getenv|__version__|sys\.(version|platform|path|argv|executable|modules|stdin|getsizeof)|platform\.\w+\(|traceback\.)",
+            source,
+        ):
             give_up(MACHINE)
 
 
@@ -196,7 +201,9 @@ def check_exception(error: BaseException | None) -> None:
 def check_lost_code(lost: list[str], code: str) -> None:
     """Earlier blocks could not be run, so whatever they may have changed is out of bounds."""
     for source in lost:
-        if re.search(r"getcontext|set_option|\.options\.|set_printoptions|setlocale|setrecursionlimit|sys\.stdout\s*=", source):
+        if re.search(
+            r"getcontext|set_option|\.options\.|set_printoptions|setlocale|setrecursionlimit|sys\.stdout\s*=", source
+        ):
             give_up("an earlier code block changed settings, and cannot be run here")
         for name in set(re.findall(r"\b(\w+)\s*=[^=]", source)) & vars(builtins).keys():
             if re.search(rf"(?m)^\s*{name}\s*=", source) and re.search(rf"\b{name}\b", code):

@@ -60,7 +60,9 @@ def make_tracked(base: Any) -> Any:
 
     methods: dict[str, object] = {name: combining(name) for name in COMBINERS.split()}
     methods |= {name: ordered(name) for name in ("__iter__", "pop") if hasattr(base, name)}
-    return Kind(base.__name__, (base,), methods | {"__repr__": show, "__module__": "builtins", "base": base, "copied": False})
+    return Kind(
+        base.__name__, (base,), methods | {"__repr__": show, "__module__": "builtins", "base": base, "copied": False}
+    )
 
 
 TRACKED: dict[type, Any] = {base: make_tracked(base) for base in (set, frozenset)}
@@ -95,7 +97,9 @@ def has_effects(node: ast.AST) -> bool:
         return isinstance(callee, ast.Name) and callee.id in PURE
 
     nodes: Iterator[ast.AST] = ast.walk(node)
-    return any(isinstance(n, (ast.Await, ast.NamedExpr)) or (isinstance(n, ast.Call) and not is_pure(n.func)) for n in nodes)
+    return any(
+        isinstance(n, (ast.Await, ast.NamedExpr)) or (isinstance(n, ast.Call) and not is_pure(n.func)) for n in nodes
+    )
 
 
 def ignore_order(node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> None:

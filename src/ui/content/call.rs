@@ -143,7 +143,7 @@ fn result(doc: &mut Doc, session: &Session, call: CallIx, result: &ToolResult, c
     let original = gate.filter(|gate| gate.written.is_some()).and_then(|gate| gate.output.as_ref());
     let (heading, ink) = match (session.status(call), gate.and_then(|gate| gate.written.as_ref())) {
         (CallStatus::Denied | CallStatus::Withheld, _) => ("answered with", Ink::Error),
-        (_, Some(_)) if original.is_some() => ("result, as you edited it", Ink::Edited),
+        (_, Some(_)) if original.is_some() => ("result, edited", Ink::Edited),
         (_, Some(_)) => ("result, from you", Ink::Edited),
         _ if result.is_error => ("result", Ink::Error),
         _ => ("result", Ink::Title),

@@ -68,7 +68,7 @@ impl Term {
 
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, shown: impl Fn(&str) -> bool) -> &mut Self {
-        let limit = Instant::now() + Duration::from_secs(60);
+        let limit = Instant::now() + Duration::from_secs(30);
         while !shown(&self.screen()) {
             assert!(
                 self.read(limit.saturating_duration_since(Instant::now())),

@@ -1,0 +1,142 @@
+//! The proxy beside mitmdump and nginx, and the replay server.
+
+use std::{
+    net::{TcpListener, TcpStream},
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use callscope::net::{Loopback, read_body};
+use fastrand::Rng;
+use serde_json::json;
+
+use crate::{
+    inputs::prose,
+    measure::*,
+    shapes::deltas,
+    support::{
+        home::{Home, Server, eventually},
+        *,
+    },
+};
+
+const EVENTS: usize = 2000;
+const REQUESTS: usize = 40;
+
+/// Requests of about `bytes` that share their history and each end in a new message.
+fn requests(bytes: usize) -> impl Iterator<Item = Bytes> {
+    let mut rng = Rng::with_seed(1);
+    let history: Vec<_> =
+        (0..bytes / 4400 * 2).map(|n| message(["user", "assistant"][n % 2], &[text(&prose(&mut rng, 2100))])).collect();
+    let start = json!({"model": "claude-sonnet-5-5", "max_tokens": 9, "stream": true, "messages": history}).to_string();
+    (0..).map(move |n| {
+        format!(r#"{},{{"role":"user","content":"Question {n}"}}]}}"#, start.trim_end_matches("]}")).into()
+    })
+}
+
+/// The delay to the first event of each.
+async fn exchange(url: &str, bodies: impl Iterator<Item = Bytes>, pause: Duration) -> Vec<Duration> {
+    let url = format!("{url}/v1/messages").parse().unwrap();
+    let (client, mut delays) = (callscope::net::http_client(&url).unwrap(), Vec::new());
+    for body in bodies {
+        let start = Instant::now();
+        let mut response = client.post(url.clone()).body(body).send().await.unwrap().error_for_status().unwrap();
+        response.chunk().await.unwrap();
+        delays.push(start.elapsed());
+        while response.chunk().await.unwrap().is_some() {}
+        std::thread::sleep(pause);
+    }
+    delays
+}
+
+fn peer(home: &Home, program: &str, args: impl Fn(u16) -> Vec<String>) -> Option<Server> {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let child = is_installed(program).then(|| {
+        home.program(program, &[]).args(args(port)).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    })?;
+    eventually("the peer listened", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    Some(Server { child, url: format!("http://127.0.0.1:{port}") })
+}
+
+pub fn run() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let upstream = |events: usize| {
+        let frames: Vec<Bytes> = deltas(events).split_inclusive("\n\n").map(|frame| frame.to_owned().into()).collect();
+        let frames = std::sync::Arc::new(frames);
+        let answer = move |request: axum::extract::Request| {
+            let frames = frames.clone();
+            async move {
+                read_body(request.into_body()).await.unwrap();
+                // Each event is written by itself, as the API's are.
+                let one_by_one =
+                    futures_util::StreamExt::then(futures_util::stream::iter(frames.to_vec()), |frame| async {
+                        tokio::task::yield_now().await;
+                        Ok::<_, std::convert::Infallible>(frame)
+                    });
+                axum::response::IntoResponse::into_response((
+                    [("content-type", "text/event-stream")],
+                    axum::body::Body::from_stream(one_by_one),
+                ))
+            }
+        };
+        runtime.block_on(Loopback::start(0, answer)).unwrap()
+    };
+    let api = upstream(EVENTS);
+    let home = Home::with_api(&api.base_url);
+    let ours = |home: &Home, mode: &[&str]| {
+        Some(Server::start(
+            home.command(&[&["proxy", "--headless", "--port", "0"], mode].concat()).stderr(Stdio::null()),
+        ))
+    };
+    home.write("allow.toml", rig::ALLOW_ALL)
+        .write("stream.py", "def responseheaders(flow):\n    flow.response.stream = True\n");
+    let mitmdump = peer(&home, "mitmdump", |port| {
+        format!("-q --mode reverse:{} --listen-host 127.0.0.1 -p {port} -s stream.py --set store_streamed_bodies=true -w flows", api.base_url).split(' ').map(String::from).collect()
+    });
+    let nginx = peer(&home, "nginx", |port| {
+        let server = format!(
+            "listen 127.0.0.1:{port}; location / {{ proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ''; proxy_set_header Host 127.0.0.1; proxy_buffering off; proxy_request_buffering off; }}"
+        );
+        let upstream =
+            format!("upstream api {{ server {}; keepalive 4; }}", api.base_url.trim_start_matches("http://"));
+        home.write("nginx.conf", format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; client_max_body_size 0; client_body_buffer_size 4m; {upstream} server {{ {server} }} }}"));
+        format!("-e stderr -p {} -c nginx.conf", home.path("").display()).split(' ').map(String::from).collect()
+    });
+    let proxies = [
+        ("callscope --record", ours(&home, &["--record"])),
+        ("callscope, all allowed", ours(&home, &["--config", "allow.toml"])),
+        ("mitmdump", mitmdump),
+        ("nginx", nginx),
+    ];
+    for bytes in [20_000, 2_000_000] {
+        let delay = |url: &str| {
+            percentile(runtime.block_on(exchange(url, requests(bytes).take(REQUESTS), Duration::from_millis(20))), 50)
+        };
+        let direct = delay(&api.base_url);
+        for (name, proxy) in proxies.iter().filter_map(|(name, proxy)| Some((name, proxy.as_ref()?))) {
+            let before = cpu_of(proxy.child.id());
+            let (added, cpu) = (delay(&proxy.url).saturating_sub(direct), cpu_of(proxy.child.id()) - before);
+            row(
+                &format!("{} kB request, {name}", bytes / 1000),
+                format!("adds {} to the first event; {} of CPU", ms(added), ms(cpu / REQUESTS as u32)),
+            );
+        }
+    }
+
+    let api = upstream(20);
+    let home = Home::with_api(&api.base_url);
+    let (proxy, mut bodies) = (ours(&home, &["--record", "--session", "s.jsonl"]).unwrap(), requests(20_000));
+    for (done, more) in [(1000, 1000), (10_000, 9000)] {
+        runtime.block_on(exchange(&proxy.url, bodies.by_ref().take(more), Duration::ZERO));
+        row(
+            &format!("memory after {done} requests of 20 kB"),
+            format!("{:.1} MB", megabytes_of(proxy.child.id(), "VmRSS")),
+        );
+    }
+    let server = Server::start(&mut home.command(&["serve", "s.jsonl"]));
+    row(
+        "serve, first event of one of 10,000 responses",
+        ms(percentile(runtime.block_on(exchange(&server.url, requests(20_000).take(500), Duration::ZERO)), 50)),
+    );
+}
