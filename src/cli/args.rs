@@ -239,8 +239,9 @@ pub enum Format {
 #[derive(Args)]
 pub struct ExportArgs {
     pub file: PathBuf,
+    /// By default html or md, if the output file's name ends so
     #[arg(long, value_enum)]
-    pub format: Format,
+    pub format: Option<Format>,
     /// Write here, and not to stdout
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,

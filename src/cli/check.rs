@@ -45,10 +45,6 @@ pub fn check(files: &[PathBuf], json: bool) -> Outcome {
 
 fn findings(session: &Session, dialect: Dialect) -> Vec<Finding> {
     let mut findings: Vec<_> = session.findings.iter().map(|flagged| flagged.finding.clone()).collect();
-    // The API's own words add nothing where we can name the cause.
-    if findings.iter().any(|finding| finding.severity == Severity::Error && finding.rule != Finding::REFUSED) {
-        findings.retain(|finding| finding.rule != Finding::REFUSED);
-    }
     // Requests were checked as they were read, unless the API accepted them. Other logs hold only a history.
     let holds_requests = dialect == Dialect::Api || matches!(session.origin, Some(Origin::Proxy | Origin::Recording));
     for finding in session.threads.keys().flat_map(|&thread| session.check_history(thread)) {

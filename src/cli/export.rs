@@ -3,6 +3,7 @@
 use std::io::{BufWriter, Write};
 
 use anyhow::{Context, ensure};
+use clap::ValueEnum;
 
 use super::{
     Outcome, Status,
@@ -16,10 +17,12 @@ use crate::{
 };
 
 pub fn export(args: &ExportArgs) -> Outcome {
+    let by_name = || Format::from_str(args.output.as_ref()?.extension()?.to_str()?, true).ok();
+    let format = args.format.or_else(by_name).context("choose --format md, html, session or request")?;
     let log = Log::open(&args.file)?;
     let (session, privacy) = (load(&log)?, if args.no_redact { Privacy::Everything } else { Privacy::Redacted });
-    let records = if args.format == Format::Session { log.records(Keep::InMemory)? } else { Vec::new() };
-    let write = |out: &mut dyn Write| match args.format {
+    let records = if format == Format::Session { log.records(Keep::InMemory)? } else { Vec::new() };
+    let write = |out: &mut dyn Write| match format {
         Format::Md => report::write_markdown(&session, privacy, out),
         Format::Html => report::write_html(&session, privacy, out),
         Format::Session => report::write_session(records, privacy, out),

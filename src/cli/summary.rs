@@ -23,6 +23,9 @@ pub fn load(log: &Log) -> Result<Session, LogError> {
     if let Some(more @ 1..) = session.problem_count.checked_sub(PROBLEMS_LISTED) {
         say(format_args!("{}: and {more} more such problems", log.name));
     }
+    if session.messages.rows().is_empty() && session.notices.rows().is_empty() {
+        say(format_args!("{}: it holds no messages", log.name));
+    }
     Ok(session)
 }
 

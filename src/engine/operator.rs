@@ -205,7 +205,14 @@ impl Turn<'_> {
         for (call, gate) in session.gates.at(Stage::Running) {
             self.interrupt(call, gate);
         }
-        if self.step.is_empty() { Err("Nothing is running.".into()) } else { Ok(()) }
+        if self.step.is_empty() {
+            return Err("Nothing is running.".into());
+        }
+        // Or the next decision would set the whole loop going again.
+        if !session.grants.is_empty() {
+            self.emit(MAIN, Event::GrantsRevoked);
+        }
+        Ok(())
     }
 
     fn interrupt(&mut self, call: CallIx, gate: &Gate) {

@@ -66,12 +66,10 @@ impl Reader {
         let (linker, place) = (&mut self.linker, Place::Line(self.lines));
         self.sse.finish(&mut |data| linker.link(Item::StreamEvent(data.to_owned()), place));
         self.linker.finish();
-        if let Some(problem) =
-            self.linker.first_problem.as_ref().filter(|_| !self.linker.understood && self.log.dialect == Dialect::Api)
-        {
-            return Err(self
-                .log
-                .unusable(format!("no conversation found ({}: {}). {EXPECTED}", problem.place, problem.what)));
+        if !self.linker.understood && self.log.dialect == Dialect::Api {
+            let first =
+                self.linker.first_problem.as_ref().map(|problem| format!(" ({}: {})", problem.place, problem.what));
+            return Err(self.log.unusable(format!("no conversation found{}. {EXPECTED}", first.unwrap_or_default())));
         }
         self.deliver(sink).map(drop)
     }

@@ -1,6 +1,9 @@
 //! What the operator can do about a failure, and what the model should be told about a turn.
 
-use super::{CallStatus, Cause, Failure, MessageIx, NoticeKind, Phase, Session, ThreadId};
+use super::{CallIx, CallStatus, Cause, Failure, MessageIx, NoticeKind, Phase, Session, ThreadId};
+use crate::wire::Role;
+
+const CORRECTION: &str = "I intervened in these tool calls. Please take that into account:";
 
 /// A way on when sending the same request again does not help.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,9 +24,7 @@ impl Failure {
                 "The conversation is too large to send. Start a new one, or fork from an earlier point."
             }
             Cause::Status(429) => "A rate or spend limit was reached. Wait, then try again.",
-            Cause::Status(400..=499) => {
-                "The API will refuse this request again. `callscope check` on the session may say why."
-            }
+            Cause::Status(400..=499) => "The API will refuse this request again unless it is changed.",
             Cause::Status(_) => "The API is having trouble. Try again shortly.",
             Cause::Unreachable => "Check the network and ANTHROPIC_BASE_URL, then try again.",
             Cause::CutOff if self.message.contains("max_tokens") => {
@@ -54,6 +55,16 @@ impl Session {
         thread.container.is_some().then_some(WayBack::WithoutContainer(point))
     }
 
+    /// The calls of the last turn that had any, unless the model has been told about them since.
+    pub fn calls_to_report(&self, id: ThreadId) -> Vec<CallIx> {
+        let is_correction = |message| self.blocks_of(message).any(|block| self.body(block).get().contains(CORRECTION));
+        let last_results = self
+            .ancestors(self.thread(id).head)
+            .filter(|&message| self.messages[message].role == Role::User)
+            .find(|&message| !self.is_prompt(message) || is_correction(message));
+        self.calls_of_turn(last_results)
+    }
+
     /// A message that tells the model what the operator denied or changed in the last turn.
     /// It never quotes a result that was withheld or edited away.
     pub fn draft_correction(&self, id: ThreadId) -> Option<String> {
@@ -61,6 +72,7 @@ impl Session {
             let gate = self.gates.get(call)?;
             let text = gate.result().map_or("", |result| &result.text);
             let what = match (self.status(call), &gate.edited_input) {
+                _ if gate.outcome_unknown() => "was interrupted, and may or may not have taken effect".to_owned(),
                 (CallStatus::Denied, _) => format!("was denied and did not run: {text}"),
                 (CallStatus::Withheld, _) => format!("ran, but I withheld its result: {text}"),
                 (CallStatus::Edited, _) if !gate.started => "did not run; I wrote its result myself".to_owned(),
@@ -70,8 +82,7 @@ impl Session {
             };
             Some(format!("\n- {}({}) {what}", self.name(call), self.input(call).get()))
         };
-        let changes: String = self.calls_of_turn(self.thread(id).head).into_iter().filter_map(describe).collect();
-        (!changes.is_empty())
-            .then(|| format!("I intervened in these tool calls. Please take that into account:{changes}"))
+        let changes: String = self.calls_to_report(id).into_iter().filter_map(describe).collect();
+        (!changes.is_empty()).then(|| format!("{CORRECTION}{changes}"))
     }
 }

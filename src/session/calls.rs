@@ -61,6 +61,8 @@ impl CallStatus {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Tally {
     pub ran: usize,
+    /// Started, and may or may not have taken effect.
+    pub unknown: usize,
     pub denied: usize,
     pub withheld: usize,
     pub edited: usize,
@@ -70,7 +72,7 @@ pub struct Tally {
 impl Tally {
     /// The model may believe something that is not so.
     pub fn has_changes(&self) -> bool {
-        self.denied + self.withheld + self.edited + self.answered > 0
+        self.unknown + self.denied + self.withheld + self.edited + self.answered > 0
     }
 }
 
@@ -78,6 +80,7 @@ impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "ran {}", self.ran)?;
         let rest = [
+            ("outcome unknown", self.unknown),
             ("denied", self.denied),
             ("withheld", self.withheld),
             ("edited", self.edited),
@@ -134,6 +137,11 @@ impl Session {
 
     pub fn is_programmatic(&self, call: CallIx) -> bool {
         self.calls[call].parent.is_some() || self.calls[call].orphan
+    }
+
+    /// Claude Code's tool for handing work to another agent.
+    pub fn starts_subagent(&self, call: CallIx) -> bool {
+        matches!(self.name(call), "Task" | "Agent")
     }
 
     pub fn is_code(&self, call: CallIx) -> bool {
@@ -209,6 +217,10 @@ impl Session {
     pub fn tally(&self, calls: impl IntoIterator<Item = CallIx>) -> Option<Tally> {
         let mut tally = Tally::default();
         for gate in calls.into_iter().filter_map(|call| self.gates.get(call)) {
+            if gate.outcome_unknown() {
+                tally.unknown += 1;
+                continue;
+            }
             tally.ran += usize::from(gate.started);
             match (gate.refused, gate.started) {
                 (true, true) => tally.withheld += 1,

@@ -1,8 +1,8 @@
 //! The fold. It accepts any events in any order: a log may be damaged, or only the tail of one.
 
 use super::{
-    AskReason, Cause, DraftBlock, Ending, Entry, Event, Failure, Flagged, GateStep, MAX_PROBLEMS, Notice, NoticeIx,
-    NoticeKind, Origin, Phase, Record, Session, Stage, Thread, ThreadId, Time,
+    AskReason, Cause, DraftBlock, Ending, Entry, Event, Failure, GateStep, MAX_PROBLEMS, Notice, NoticeIx, NoticeKind,
+    Origin, Phase, Record, Session, Stage, Thread, ThreadId, Time,
 };
 use crate::wire::{CallId, DraftChange};
 
@@ -68,11 +68,7 @@ impl Session {
                 }
             }
             Event::Note { text } => drop(self.add_notice(id, at, NoticeKind::Note(text))),
-            Event::Findings(findings) => {
-                for finding in findings {
-                    self.findings.push(Flagged { block: self.block_at_fault(id, &finding), thread: id, finding });
-                }
-            }
+            Event::Findings(findings) => findings.into_iter().for_each(|finding| self.flag(id, finding)),
             Event::ContainerNamed { id: container } => self.thread_mut(id).container = Some(container),
             Event::UsageReported { tokens, cost } => self.totals.reported = Some((tokens, cost)),
             Event::Damaged(problem) => {

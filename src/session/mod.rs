@@ -149,6 +149,8 @@ pub struct Flagged {
     pub finding: check::Finding,
     pub thread: ThreadId,
     pub block: Option<BlockIx>,
+    /// If its request was refused, this is the notice of that.
+    pub next_notice: NoticeIx,
 }
 
 impl Flagged {

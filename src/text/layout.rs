@@ -37,7 +37,7 @@ pub fn pad(text: &str, cells: usize) -> String {
     format!("{text}{}", " ".repeat(cells.saturating_sub(width(&text))))
 }
 
-/// The rows of one line, broken after a space, comma or opening parenthesis where there is one. No byte is dropped.
+/// The rows of one line, broken after a space or the like where there is one. No byte is dropped.
 pub fn wrap(line: &str, cells: usize) -> impl Iterator<Item = Range<usize>> {
     let mut start = Some(0);
     std::iter::from_fn(move || {
@@ -45,7 +45,8 @@ pub fn wrap(line: &str, cells: usize) -> impl Iterator<Item = Range<usize>> {
         let rest = &line[from..];
         let mut length = fit(rest, cells);
         if length < rest.len() {
-            let after_gap = rest[..length].rfind([' ', ',', '(']).map(|gap| gap + 1).filter(|&end| end * 2 > length);
+            let after = |gaps: &[char]| rest[..length].rfind(gaps).map(|gap| gap + 1).filter(|&end| end * 2 > length);
+            let after_gap = after(&[' ', ',']).or_else(|| after(&['(', '/']));
             length = after_gap.unwrap_or(length).max(rest.graphemes(true).next().map_or(0, str::len));
         }
         start = (length < rest.len()).then_some(from + length);

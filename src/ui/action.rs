@@ -41,7 +41,7 @@ actions! {
     "Converse" {
         Message "message" "i" "Write a message",
         Draft "draft" "d" "Draft a message about what you denied or changed",
-        Cancel "cancel" "Ctrl-c" "Cancel the request or the running tools",
+        Cancel "cancel" "Ctrl-c" "Cancel the request or the running tools, and revoke grants",
         Retry "retry" "R" "Try a failed request again, or go on past a limit",
         GoBack "go_back" "B" "After a failure, go back to before the code block",
     }

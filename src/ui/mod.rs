@@ -12,6 +12,7 @@ mod content;
 mod doc;
 mod guard;
 mod input;
+mod keyboard;
 mod overlay;
 mod panes;
 mod picker;

@@ -2,20 +2,16 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    task::Poll,
+    ops::ControlFlow,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, bail};
-use crossterm::{
-    clipboard::CopyToClipboard,
-    event::{Event, EventStream},
-    execute,
-};
-use futures_util::StreamExt;
+use crossterm::{clipboard::CopyToClipboard, execute};
 
 use super::{
     app::{App, Look, Request},
+    keyboard::{Batch, Keyboard},
     picker::{Picked, Picker},
     terminal::{self, Signals, Terminal},
 };
@@ -37,8 +33,7 @@ pub enum Exit {
 
 pub struct Screen {
     pub look: Look,
-    /// `None` only while an editor has the terminal.
-    events: Option<EventStream>,
+    keyboard: Keyboard,
     terminal: Terminal,
     signals: Signals,
 }
@@ -58,8 +53,13 @@ async fn sleep_until(time: Option<Instant>) {
     }
 }
 
-async fn next_event(events: &mut Option<EventStream>) -> io::Result<Event> {
-    events.get_or_insert_default().next().await.unwrap_or(Err(io::ErrorKind::UnexpectedEof.into()))
+/// Keys after one that hands the terminal on, or ends us, are not for this screen.
+fn deliver((events, at): Batch, app: &mut App, handle: &mut dyn Handle) {
+    for event in events {
+        if app.requests.iter().all(|request| matches!(request, Request::Copy(_) | Request::Ring(_))) {
+            app.handle(event, handle, at);
+        }
+    }
 }
 
 impl Screen {
@@ -68,7 +68,12 @@ impl Screen {
             bail!("this needs a terminal. In scripts, use `--headless`, or `calls`, `stats`, `grep` and `export`");
         }
         let signals = Signals::listen()?;
-        Ok(Self { look, terminal: terminal::take().context("cannot use the terminal")?, events: None, signals })
+        Ok(Self {
+            look,
+            terminal: terminal::take().context("cannot use the terminal")?,
+            keyboard: Keyboard::start()?,
+            signals,
+        })
     }
 
     pub fn app(&self, handle: &dyn Handle) -> App {
@@ -81,11 +86,8 @@ impl Screen {
         loop {
             if draw_at.is_some_and(|at| at <= Instant::now()) {
                 // Keys that came meanwhile go first: the guard must see them before it lets a decision stand.
-                while let Poll::Ready(event) = futures_util::poll!(std::pin::pin!(next_event(&mut self.events))) {
-                    app.handle(event?, handle, Instant::now());
-                    if !app.requests.is_empty() {
-                        break;
-                    }
+                while let Some(batch) = self.keyboard.unread() {
+                    deliver(batch?, app, handle);
                 }
                 app.tick(handle, Instant::now());
                 for request in std::mem::take(&mut app.requests) {
@@ -105,8 +107,8 @@ impl Screen {
             draw_at = Some(tokio::select! {
                 biased;
                 signal = self.signals.next() => return Ok(Exit::Signal(signal)),
-                event = next_event(&mut self.events) => {
-                    app.handle(event?, handle, Instant::now());
+                batch = self.keyboard.next() => {
+                    deliver(batch?, app, handle);
                     drawn_at
                 }
                 () = sleep_until(draw_at) => drawn_at,
@@ -133,10 +135,10 @@ impl Screen {
                 self.terminal = terminal::take()?;
             }
             Request::EditOutside(text) => {
-                self.events = None;
+                self.keyboard.stop().await;
                 terminal::give_back();
                 let edited = self.edit_outside(&text, app, handle).await;
-                self.terminal = terminal::take()?;
+                (self.terminal, self.keyboard) = (terminal::take()?, Keyboard::start()?);
                 match edited {
                     Ok(Err(signal)) => return Ok(Some(Exit::Signal(signal))),
                     Ok(Ok(text)) => app.edited_outside(Ok(text), handle),
@@ -212,8 +214,8 @@ impl Screen {
             tokio::select! {
                 biased;
                 _ = self.signals.next() => return Ok(None),
-                event = next_event(&mut self.events) => {
-                    if let std::ops::ControlFlow::Break(picked) = picker.handle(event?) {
+                batch = self.keyboard.next() => {
+                    if let ControlFlow::Break(picked) = batch?.0.into_iter().try_for_each(|event| picker.handle(event)) {
                         return Ok(picked);
                     }
                 }

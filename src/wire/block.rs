@@ -215,7 +215,7 @@ pub fn content_text(content: &Raw) -> Cow<'_, str> {
     let part = |block: &Raw| match (block.text_at("text"), block.field("source")) {
         (Some(text), _) => text.into_owned(),
         (None, Some(_)) => format!("[{}]", block.text_at("type").unwrap_or_default()),
-        (None, None) => block.get().to_owned(),
+        (None, None) => format!("{}\n", block.get()),
     };
     content.items().into_iter().map(part).collect()
 }

@@ -391,3 +391,19 @@ fn revoking_breaking_and_cancelling_reach_calls_that_wait_for_their_turn() {
         assert_eq!(rig.ran_ids(), ["a"]);
     }
 }
+
+#[test]
+fn cancelling_ends_grants_and_the_draft_outlasts_a_turn_without_calls() {
+    let mut rig = paused("", &["a"]);
+    rig.command(Command::Grant(Grant { tool: "refund".into(), code: None, and_send: true })).unwrap();
+    rig.command(Command::Cancel).unwrap();
+    rig.command(Command::Say("Stop.".into())).unwrap();
+    rig.approve("a").reply(&[refund("s", "b", "b")]).decide("b", deny("")).unwrap();
+    rig.reply(&[output("s", "", "", 0), text("Done.")]).reply(&[text("Stopped.")]);
+    assert_eq!(
+        rig.session.tally(rig.session.calls.indexes()).unwrap().to_string(),
+        "ran 0, outcome unknown 1, denied 1"
+    );
+    rig.command(Command::Say(rig.session.draft_correction(MAIN).unwrap())).unwrap();
+    assert_eq!(rig.reply(&[text("Noted.")]).session.draft_correction(MAIN), None);
+}

@@ -112,7 +112,7 @@ fn a_timeout_or_our_death_ends_the_whole_process_group() {
         }
         child.wait().unwrap();
         eventually("the tool's own child ended", || !is_alive(&home.read("pid")));
-        has(&home.run(&RESUME).stderr.replace("ran 1", "outcome unknown"), "outcome unknown");
+        has(&home.run(&RESUME).stderr, "outcome unknown");
         assert_eq!(home.read("s.jsonl").contains("timed_out"), !timeout.is_empty());
     }
 }

@@ -193,6 +193,7 @@ fn what_is_no_conversation_is_named() {
         (b"[{'role': 'user', 'content': 'x'}]", "Python reprs"),
         (b"\x7fELF\x00\x00", "binary"),
         (b"hello there", "not a conversation"),
+        (br#"{"log":{"entries":[{"request":{"url":"/index.html"}}]}}"#, "no conversation"),
         (br#"{"name":"left-pad"}"#, "no conversation"),
         (b"{\"callscope\":99}\n", "format 99"),
     ] {

@@ -126,6 +126,7 @@ fn counts_agree_with_jq() {
     const COUNT: &str = r#"def all: .. | ., (strings | select(test("^\\s*(event:|\\{\"(id|model|type)\")")) | splits("\n") | ltrimstr("data:") | fromjson? | all);
         [inputs | all | objects] | [(map(select(.type == "message" and .role == "assistant").id) | unique | length), (map(select(.type == "tool_use").id) | unique | length)]"#;
     const YAML_AS_JSON: &str = "import gzip, json, sys, yaml
+yaml.SafeLoader.add_constructor('!binary', lambda loader, node: loader.construct_yaml_binary(node).decode())
 print(json.dumps(yaml.safe_load(open(sys.argv[1])), default=lambda b: gzip.decompress(b).decode() if isinstance(b, bytes) else str(b)))";
     let home = Home::new();
     for path in files_under(Path::new(&reference("captures/logs")))

@@ -110,7 +110,7 @@ fn the_whole_input_can_be_read_with_hidden_characters_shown() {
         "query",
         json!({"sql": format!("DROP\r\x1b[2KSELECT\u{202e}\n{}END", "more\n".repeat(60))}),
     )]);
-    let mut ui = Ui::new(rig, 80, 24);
+    let mut ui = Ui::new(rig, 100, 24);
     has(&ui.screen(), "DROP‹CR›‹ESC›[2KSELECT‹U+202E›");
     has(&ui.screen(), "↓ 4");
     has(&ui.press("Tab G").screen(), "END");

@@ -90,7 +90,7 @@ fn the_picker_filters_previews_and_opens_and_a_log_can_be_followed() {
     home.write(path, lines(&transcript()));
     Term::start(&home.command(&[]), 130, 30)
         .wait_for("Find the")
-        .send("nedle")
+        .send("findnedle")
         .wait_for("1 of 6")
         .wait_for("claude Done.")
         .send("\r")
@@ -130,4 +130,20 @@ fn in_a_replay_a_result_can_be_tried_and_the_session_forked() {
         .wait_for("raises IndexError");
     assert!(api.bodies().is_empty());
     term.send("\x13").wait_for("with your changes").send("F").wait_for("Forked here");
+}
+
+#[test]
+fn it_exits_when_its_terminal_closes() {
+    let home = Home::new();
+    home.write("log", callscope::demo::BUNDLED[0].1);
+    let in_own_terminal = "import os, pty, sys
+pid, terminal = pty.fork()
+if not pid: os.execv(sys.argv[1], [sys.argv[1], 'log', '--play'])
+while b'?1049h' not in os.read(terminal, 999): pass
+os.close(terminal)
+print(pid)";
+    for _ in 0..5 {
+        let pid = Ran::of(&mut home.program("python3", &["-c", in_own_terminal, home::BINARY])).expect(0).stdout;
+        home::eventually("it ended", || !crate::live::is_alive(&pid));
+    }
 }

@@ -215,7 +215,7 @@ pub enum Subagent {
 impl Log {
     /// The subagent that a `Task` or `Agent` call started.
     pub fn subagent(&self, session: &Session, call: CallIx) -> Option<Subagent> {
-        if !matches!(session.name(call), "Task" | "Agent") {
+        if !session.starts_subagent(call) {
             return None;
         }
         let inline = |id: &str| {

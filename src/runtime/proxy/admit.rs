@@ -14,6 +14,8 @@ use crate::{
 
 /// How many responses are kept for clients that may come back for them.
 const MAX_KEPT_RESPONSES: usize = 64;
+/// A larger request is checked only if the API refuses it.
+const MAX_ALWAYS_CHECKED_BYTES: usize = 256 << 10;
 
 pub struct Waiting {
     pub ticket: Option<Ticket>,
@@ -177,7 +179,12 @@ impl Proxy {
     /// Journals a request that is on its way upstream.
     pub(super) fn open_exchange(&mut self, ticket: Ticket, body: Bytes, betas: &[String]) {
         let request = simdutf8::basic::from_utf8(&body).ok().and_then(|text| Request::parse(text).ok());
-        let thread = self.record_request(request.unwrap_or_default(), betas);
+        let request = request.unwrap_or_default();
+        let findings = if body.len() <= MAX_ALWAYS_CHECKED_BYTES { request.check() } else { Vec::new() };
+        let thread = self.record_request(request, betas);
+        if !findings.is_empty() {
+            self.note(thread, Event::Findings(findings));
+        }
         let pending = self.ledger.session.thread(thread).pending.clone();
         if pending
             .iter()

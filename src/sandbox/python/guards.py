@@ -75,7 +75,7 @@ def guard_class_method(owner: type, name: str) -> None:
     members = gc.get_referents(owner.__dict__)[0]
     real = members[name]
 
-    def method(cls: type, *arguments: object, **keywords: object) -> object:
+    def method(cls: Any, /, *arguments: object, **keywords: object) -> object:
         trip(CLOCK)
         return real(cls, *arguments, **keywords)
 
@@ -99,7 +99,7 @@ def audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def guard_imports() -> None:
-    bootstrap: Any = importlib._bootstrap  # type: ignore[attr-defined]
+    bootstrap: Any = importlib._bootstrap
     load = bootstrap._find_and_load
 
     def find_and_load(name: str, importer: object) -> object:
@@ -167,7 +167,7 @@ def arm(stop: Callable[[str], NoReturn], sources: list[str]) -> None:
     watch_generator(random, random.getstate)
     if numpy_random := sys.modules.get("numpy.random"):
         watch_generator(numpy_random, lambda: (numpy_random.get_state()[1].tobytes(), numpy_random.get_state()[2:]))
-    time.sleep = lambda _: None  # type: ignore[assignment]
+    time.sleep = lambda _: None
     sys.addaudithook(audit)
     State.stop = stop
     for source in sources:

@@ -136,7 +136,7 @@ class Loop(asyncio.BaseEventLoop):
             guards.give_up("it reads the clock")
         return 0.0
 
-    def call_at(self, *_: object, **__: object) -> NoReturn:  # type: ignore[override]
+    def call_at(self, *_: object, **__: object) -> NoReturn:
         guards.give_up("it uses a timer, so what happens depends on timing")
 
     def _process_events(self, events: object) -> None:

@@ -15,7 +15,8 @@ import guards
 
 PURE = {"len", "str", "int", "float", "abs", "round", "tuple", "bool", "isinstance"}
 ORDER_BLIND = {"sorted", "set", "frozenset", "any", "all", "min", "max"}
-COMBINERS = "__or__ __and__ __sub__ __xor__ __ror__ __rand__ __rsub__ __rxor__ union intersection difference symmetric_difference copy"
+OPERATORS = "__or__ __and__ __sub__ __xor__ __ror__ __rand__ __rsub__ __rxor__"
+COMBINERS = f"{OPERATORS} union intersection difference symmetric_difference copy"
 
 
 def members(values: Any) -> Any:

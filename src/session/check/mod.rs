@@ -11,7 +11,7 @@ pub use history::Checker;
 use serde::{Deserialize, Serialize};
 pub use tools::{check_settings, is_called_from_code, schema_fault};
 
-use super::{BlockIx, Session, ThreadId};
+use super::{BlockIx, Flagged, Ix, NoticeIx, Session, ThreadId};
 use crate::wire::{Kind, Raw, RawExt, Request, Role, Settings, content_blocks};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,8 +109,22 @@ impl Session {
         checker.take_findings(None)
     }
 
+    /// Each fault is listed once. The API's own words add nothing where we have named the cause.
+    pub(super) fn flag(&mut self, thread: ThreadId, finding: Finding) {
+        let next_notice = NoticeIx::at(self.notices.rows().len());
+        let mut recent = self.findings.iter().rev().take(1000).filter(|flagged| flagged.thread == thread);
+        let explains = |flagged: &Flagged| {
+            finding.rule == Finding::REFUSED
+                && flagged.next_notice == next_notice
+                && flagged.finding.severity == Severity::Error
+        };
+        if !recent.any(|flagged| flagged.finding == finding || explains(flagged)) {
+            self.findings.push(Flagged { block: self.block_at_fault(thread, &finding), thread, finding, next_notice });
+        }
+    }
+
     /// The block that a finding points at, by its path or else by an id that it names.
-    pub(super) fn block_at_fault(&self, thread: ThreadId, finding: &Finding) -> Option<BlockIx> {
+    fn block_at_fault(&self, thread: ThreadId, finding: &Finding) -> Option<BlockIx> {
         let words = || finding.message.split(|c: char| !c.is_alphanumeric() && c != '_');
         let named = || words().find_map(|word| self.find_call(&word.into())).map(|call| self.calls[call].block);
         let path: Vec<_> = finding.at.split('.').collect();

@@ -5,7 +5,10 @@ use std::{borrow::Cow, time::Duration};
 use similar::{ChangeTag, TextDiff};
 
 use crate::{
-    session::{AskReason, BlockIx, CallIx, CallStatus, Gate, Session, Stage, check::Severity},
+    session::{
+        AskReason, BlockIx, CallIx, CallStatus, Gate, Session, Stage,
+        check::{Finding, Severity},
+    },
     text::{self, pretty_json},
     ui::{
         doc::{Doc, Pen},
@@ -43,9 +46,13 @@ pub fn readable(text: &str, cells: usize) -> Cow<'_, str> {
 pub fn findings(doc: &mut Doc, session: &Session, blocks: &[Option<BlockIx>]) {
     for flagged in session.findings.iter().filter(|flagged| flagged.block.is_some() && blocks.contains(&flagged.block))
     {
-        let ink = if flagged.finding.severity == Severity::Error { Ink::Error } else { Ink::Warning };
-        doc.put("! ", ink).hang().line(&format!("{}: {}", flagged.finding.rule, flagged.finding.message), ink);
+        finding(doc, &flagged.finding);
     }
+}
+
+pub fn finding(doc: &mut Doc, finding: &Finding) {
+    let ink = if finding.severity == Severity::Error { Ink::Error } else { Ink::Warning };
+    doc.put("! ", ink).hang().line(&format!("{}: {}", finding.rule, finding.message), ink);
 }
 
 pub fn raw(doc: &mut Doc, session: &Session, blocks: impl IntoIterator<Item = BlockIx>) {

@@ -5,7 +5,7 @@ use super::{
     label, markdown, output,
 };
 use crate::{
-    session::{BlockIx, CallIx, DraftBlock, Entry, Notice, NoticeKind, Session},
+    session::{BlockIx, CallIx, DraftBlock, Entry, Notice, NoticeKind, Session, check::Finding},
     text::{self, pretty_json},
     ui::{colours::Colours, doc::Doc, theme::Ink},
     wire::{Kind, Raw, RawExt, Role, Source},
@@ -15,7 +15,13 @@ const INDENT: usize = 2;
 
 pub fn write(doc: &mut Doc, colours: &mut Colours, session: &Session, entry: Entry, raw: bool, clip: Clip) {
     match entry {
-        Entry::Notice(notice) => write_notice(doc, &session.notices[notice]),
+        Entry::Notice(notice) => {
+            write_notice(doc, &session.notices[notice]);
+            let causes = session.findings.iter().filter(|flagged| {
+                flagged.next_notice == notice && flagged.block.is_none() && flagged.finding.rule != Finding::REFUSED
+            });
+            causes.for_each(|flagged| call::finding(doc, &flagged.finding));
+        }
         Entry::Block(block) if raw => {
             let result = session.blocks[block].call.and_then(|call| session.calls[call].result);
             call::raw(doc, session, [block].into_iter().chain(session.text_run(block).skip(1)).chain(result));

@@ -87,8 +87,13 @@ pub fn code_status(session: &Session, code: CallIx) -> CallStatus {
 
 /// An input reads best as its values alone; the detail pane has the keys.
 pub fn values(input: &Raw, cells: usize) -> String {
-    let values: Vec<_> =
-        input.fields().into_iter().take(12).map(|(_, value)| one_line(&value.display(), cells)).collect();
+    let values: Vec<_> = input
+        .fields()
+        .into_iter()
+        .filter(|(_, value)| !matches!(value.get(), "false" | "null"))
+        .take(12)
+        .map(|(_, value)| one_line(&value.display(), cells))
+        .collect();
     one_line(&if input.is_object() { values.join(" · ").into() } else { input.display() }, cells)
 }
 

@@ -68,7 +68,9 @@ impl App {
         };
         // An edit that is taken back, or an earlier result, still needs its approval: stay on it.
         let follow = self.view.follow || matches!(action, Action::Approve | Action::SendNow);
-        self.command(command, handle);
+        if self.command(command, handle) && action == Action::SendNow {
+            self.tell("Sent. What you had not approved was answered as not run, or withheld.");
+        }
         self.view.follow = follow;
     }
 

@@ -50,7 +50,7 @@ impl App {
             let message = if is_indexing(scene) {
                 "Searching the rest as soon as it is indexed…".into()
             } else {
-                format!("No match for {}", search.text)
+                format!("No match for {} in this {}.", search.text, if scene.is_replay() { "file" } else { "session" })
             };
             return self.warn(message);
         };

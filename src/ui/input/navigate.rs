@@ -91,14 +91,20 @@ impl App {
     }
 
     pub(super) fn open(&mut self, scene: &Scene) {
-        let (session, view) = (scene.session, &mut self.view);
+        let (session, view) = (scene.session, &self.view);
         let subagent = if let Mode::Replay(log, _) = scene.mode {
             view.call(session).and_then(|call| log.subagent(session, call))
         } else {
             None
         };
+        // In the reader, the first Enter shows the whole call.
+        let may_enter = view.focus == Pane::Conversation || view.expanded == view.item(session);
+        if may_enter && subagent.is_none() && view.call(session).is_some_and(|call| session.starts_subagent(call)) {
+            self.warn("This subagent's transcript is not beside the log.");
+        }
+        let view = &mut self.view;
         view.moved = true;
-        match (subagent, view.focus, view.subject(session)) {
+        match (subagent.filter(|_| may_enter), view.focus, view.subject(session)) {
             (Some(Subagent::File(path)), ..) => self.requests.push(Request::Enter(path)),
             (Some(Subagent::Thread(thread)), ..) => {
                 self.came_from = view.block(session);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use crate::{
     engine::Shown,
-    session::{CallIx, Grant, Session, Stage},
+    session::{CallIx, Gate, Grant, Session, Stage},
     text::{self, one_line},
     ui::{doc::Doc, theme::Ink},
     wire::RawExt,
@@ -60,6 +60,20 @@ impl AllowMore {
         .into_iter()
         .flatten()
         .collect()
+    }
+
+    /// Whether the present choice lets this call through.
+    pub fn covers(&self, row: &Row, session: &Session) -> bool {
+        let yields = |gate: &Gate| {
+            !gate.why.as_ref().is_some_and(|why| why.is_forced()) && (self.and_send || gate.stage == Stage::AskRun)
+        };
+        match self.choice {
+            Choice::Ticked => row.ticked,
+            Choice::ThisCode if session.calls[row.call].parent != session.calls[self.about].parent => false,
+            Choice::ThisCode | Choice::Session => {
+                session.name(row.call) == session.name(self.about) && session.gates.get(row.call).is_some_and(yields)
+            }
+        }
     }
 
     pub fn shown(&self) -> Vec<Shown> {

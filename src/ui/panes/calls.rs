@@ -119,7 +119,7 @@ impl App {
             };
             let took = session.gates.get(call).and_then(|gate| Some(gate.finished_at?.since(gate.started_at?)));
             let note = match status {
-                CallStatus::Done => took.map(text::duration).unwrap_or_default(),
+                CallStatus::Done => took.filter(|_| area.width >= 44).map(text::duration).unwrap_or_default(),
                 CallStatus::NoResult => String::new(),
                 _ => status.word().to_owned(),
             };

@@ -123,6 +123,9 @@ impl App {
     /// What to call the part of a preview that follows from the selected call's result.
     fn heading(&self, scene: &Scene, code: CallIx) -> Option<&'static str> {
         match &self.overlay {
+            Some(Overlay::Field(field)) if matches!(field.purpose, Purpose::Reason { stop_code: true, .. }) => {
+                Some("with its later calls denied too, the program")
+            }
             Some(Overlay::Field(field)) if matches!(field.purpose, Purpose::Reason { .. }) => {
                 Some("if you refuse, the program")
             }

@@ -46,9 +46,14 @@ impl App {
         let mut hints = if scene.is_replay() { self.replay_hints(scene) } else { self.live_hints(scene) };
         let mut add = |applies: bool, action, what| hints.extend(applies.then_some((action, what)));
         add(view.zoom, Action::Zoom, "unzoom");
+        add(!session.findings.is_empty(), Action::Problems, "problems");
         add(self.search.is_some(), Action::NextMatch, "next match");
         add(view.focus != Pane::Conversation, Action::Back, "conversation");
-        add(view.focus == Pane::Conversation, Action::Open, "open");
+        add(
+            view.focus == Pane::Conversation && !view.call(session).is_some_and(|call| session.starts_subagent(call)),
+            Action::Open,
+            "open",
+        );
         add(true, Action::Search, "search");
         add(scene.output.is_some_and(|output| output.total > 0), Action::Output, "output");
         add(view.panes(session).len() > 2, Action::NextPane, "pane");
@@ -61,6 +66,12 @@ impl App {
         let mut hints = vec![(Action::Play, if is_playing { "pause" } else { "play" })];
         if matches!(scene.mode, Mode::Replay(_, playback) if playback.step.is_some()) {
             hints.extend([(Action::StepBack, "back"), (Action::StepForward, "step"), (Action::Faster, "faster")]);
+        }
+        if self.view.call(scene.session).is_some_and(|call| scene.session.starts_subagent(call)) {
+            hints.insert(0, (Action::Open, "enter the subagent"));
+        }
+        if self.view.focus == Pane::Conversation && (self.is_nested || self.came_from.is_some()) {
+            hints.insert(0, (Action::Back, "leave the subagent"));
         }
         match self.view.subject(scene.session) {
             Subject::Code(code) if self.what_if.contains_key(&code) => {
@@ -82,6 +93,7 @@ impl App {
         let (session, is_live) = (scene.session, matches!(scene.mode, Mode::Live));
         let mut hints = Vec::new();
         let mut add = |applies: bool, action, what| hints.extend(applies.then_some((action, what)));
+        add(!session.grants.is_empty(), Action::Revoke, "revoke");
         match self.view.open_gate(session) {
             Some((_, gate)) if gate.stage == Stage::AskRun => {
                 let has_back_end = gate.why != Some(AskReason::NoBackEnd);
@@ -107,7 +119,11 @@ impl App {
             }
             _ => add(session.gates.waiting_count() > 0, Action::NextWaiting, "go to the waiting call"),
         }
-        add(!session.grants.is_empty(), Action::Revoke, "revoke grants");
+        add(
+            is_live && self.view.open_gate(session).is_some_and(|(call, _)| session.is_programmatic(call)),
+            Action::StopCode,
+            "deny the rest",
+        );
         if !is_live {
             return hints;
         }
@@ -131,8 +147,7 @@ impl App {
             "cancel",
         );
         add(true, Action::Message, "message");
-        let has_changes =
-            || session.tally(session.calls_of_turn(session.thread(MAIN).head)).is_some_and(|tally| tally.has_changes());
+        let has_changes = || session.tally(session.calls_to_report(MAIN)).is_some_and(|tally| tally.has_changes());
         add(phase == Phase::Idle && has_changes(), Action::Draft, "tell Claude what you changed");
         hints
     }

@@ -60,7 +60,17 @@ impl App {
                 }
             }
             Mode::Replay(_, playback) => {
-                add(if playback.following { "following" } else { "replay" }.into(), Ink::Preview);
+                add(
+                    if self.is_nested || self.view.thread.is_subagent() {
+                        "subagent"
+                    } else if playback.following {
+                        "following"
+                    } else {
+                        "replay"
+                    }
+                    .into(),
+                    Ink::Preview,
+                );
                 if let Some((step, steps)) = playback.step {
                     add(
                         format!(
@@ -110,8 +120,14 @@ impl App {
     fn draw_clocks(&self, frame: &mut Frame, area: Rect, scene: &Scene) {
         let (session, id) = (scene.session, self.view.thread);
         let (thread, clocks) = (session.thread(id), session.clocks(id));
+        let mut left = self.standing_orders(session);
+        let is_tight = width(&left) + 70 > area.width.into();
         let container = thread.container.as_ref().map(|id| {
-            let name = format!("container …{}", one_line(&id[id.floor_char_boundary(id.len().saturating_sub(7))..], 7));
+            let name = if is_tight {
+                "container".to_owned()
+            } else {
+                format!("container …{}", one_line(&id[id.floor_char_boundary(id.len().saturating_sub(7))..], 7))
+            };
             match clocks.container_expires.zip(scene.now).map(|(expiry, now)| expiry.since(now)) {
                 Some(left) if left.is_zero() => format!("{name} is idle, and may be restored"),
                 Some(left) => format!("{name} expires in {}", text::clock(left)),
@@ -125,13 +141,13 @@ impl App {
             }
             None => Span::default(),
         };
-        let mut left = self.standing_orders(session);
+        let has_exited = matches!(scene.mode, Mode::Proxy { program: Program::Exited(_), .. });
         let room = usize::from(area.width).saturating_sub(width(&left) + right.width() + 22);
         left.splice(
             0..0,
-            match clocks.answer_window.zip(scene.now) {
+            match clocks.answer_window.zip(scene.now).filter(|_| !has_exited) {
                 Some(((from, until), now)) => self.countdown(until.since(now), until.since(from), room),
-                None => vec![self.activity(scene, clocks.program_waits)],
+                None => vec![self.activity(scene, clocks.program_waits && !has_exited)],
             },
         );
         spread(frame, area, left.into(), Line::from(right));
@@ -179,7 +195,7 @@ impl App {
                 if grant.and_send { "run+send" } else { "run" },
                 if grant.code.is_some() { "this code" } else { "session" },
             );
-            self.span(format!(" granted: {} {what}, {scope} ", one_line(&grant.tool, 24)), Ink::Waiting)
+            self.span(format!("granted: {} {what}, {scope} ", one_line(&grant.tool, 24)), Ink::Waiting)
         });
         let breakpoints = session.breakpoints.iter().filter_map(|breakpoint| match breakpoint {
             Breakpoint::Tool(tool) => Some(self.span(format!(" ◆ {} ", one_line(tool, 24)), Ink::Error)),
@@ -201,6 +217,7 @@ fn totals(session: &Session) -> Vec<(String, Ink)> {
             text::count(tokens.output)
         )),
         totals.cost().map(|cost| cost.to_string()),
+        (tokens.cache_read > 0).then(|| format!("{} read from cache", text::count(tokens.cache_read))),
         totals
             .container_time()
             .filter(|time| time.as_secs() > 0)

@@ -122,7 +122,11 @@ impl App {
         let has_calls = self.view.panes(session).contains(&Pane::Calls);
         let is_deciding = is_editing || (self.view.open_gate(session).is_some() && !scene.is_replay());
         let shows_list = body.width >= WIDE || (focus == Pane::Conversation && !is_editing);
-        let list = if shows_list { (body.width / 5).clamp(26, 44).min(body.width / 3) } else { 0 };
+        let list = if shows_list {
+            (body.width / if subject == Subject::Reading { 4 } else { 5 }).clamp(26, 56).min(body.width / 3)
+        } else {
+            0
+        };
         let side = match (has_calls, body.width >= WIDE || !shows_list) {
             (true, true) => (u32::from(body.width - list) * 43 / 100) as u16,
             (true, false) if is_deciding => body.width - list,

@@ -99,9 +99,9 @@ impl App {
     fn draw_prompt(&self, frame: &mut Frame, area: Rect, field: &Field, session: &Session) {
         let (title, remark) = match field.purpose {
             Purpose::Reason { stop_code, .. } => (
-                if stop_code { "Reason to deny this and all later calls" } else { "Reason" },
+                if stop_code { "Reason to deny the rest" } else { "Reason" },
                 Some(if self.is_not_json(field, session) {
-                    ("the code gets it as the result: not JSON", Ink::Warning)
+                    ("optional; the code may expect JSON", Ink::Warning)
                 } else {
                     ("optional", Ink::Dim)
                 }),
@@ -224,8 +224,11 @@ impl App {
         let first = first_in_view(0, table.cursor, rows.height.into(), |n| docs[n + 1].height());
         let mut y = 0;
         for (n, row) in table.rows.iter().enumerate().skip(first).take(rows.height.into()) {
-            let marker =
-                format!("{}[{}]  ", if n == table.cursor { "▸" } else { " " }, if row.ticked { "x" } else { " " });
+            let marker = format!(
+                "{}[{}]  ",
+                if n == table.cursor { "▸" } else { " " },
+                if table.covers(row, session) { "x" } else { " " }
+            );
             y += self.draw_item(frame, rows, y, &docs[n + 1], &marker, n == table.cursor);
         }
         let height_of = |docs: &[Doc]| docs.iter().map(Doc::height).sum();

@@ -88,7 +88,10 @@ impl Term {
     #[track_caller]
     pub fn at_gate(&mut self, question: &str, key: &str) -> &mut Self {
         let armed = format!("{question} ●");
-        self.wait_for(&armed).send(key).wait_until("the next step", |screen| !screen.contains(&armed))
+        self.wait_for(&armed);
+        // Keys that come faster than a hand can press them count as a paste.
+        std::thread::sleep(Duration::from_millis(50));
+        self.send(key).wait_until("the next step", |screen| !screen.contains(&armed))
     }
 
     #[track_caller]
