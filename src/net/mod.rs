@@ -2,14 +2,13 @@
 
 mod client;
 mod proxy;
-mod relay;
+
 mod server;
 
 use std::time::Duration;
 
 pub use client::{Answer, Client, Credential, Endpoint, SendError};
-pub use proxy::{Admission, Hold, Interceptor, Ticket, Traffic};
-pub use relay::Relay;
+pub use proxy::{Admission, Hold, Interceptor, Relay, Ticket, Traffic};
 use reqwest::Url;
 pub use server::{Loopback, error_response, read_body, reply_response};
 

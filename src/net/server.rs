@@ -63,9 +63,11 @@ fn is_local(request: &Request) -> bool {
 }
 
 pub async fn read_body(body: Body) -> Result<Bytes, Response> {
-    axum::body::to_bytes(body, MAX_REQUEST_BYTES)
-        .await
-        .map_err(|_| error_response(413, "The request is over the API's limit of 32 MB, or was cut short."))
+    axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| unreadable_body())
+}
+
+pub(super) fn unreadable_body() -> Response {
+    error_response(413, "The request is over the API's limit of 32 MB, or was cut short.")
 }
 
 /// An error in the API's shape that the SDKs do not retry, unless upstream was at fault.

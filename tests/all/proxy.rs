@@ -317,3 +317,19 @@ fn a_retry_joins_a_request_that_is_still_upstream() {
     go_on.send(()).unwrap();
     assert_eq!((client.post(&first_request(false)).0, api.bodies().len()), (200, 2));
 }
+
+#[test]
+fn a_body_past_the_limit_is_refused_and_reaches_upstream_as_no_request() {
+    let api = Api::playing(calls(&[]));
+    for mode in [&["--record"][..], &[]] {
+        let home = home(&api, "");
+        let proxy = headless(&home, mode);
+        let client = Client { api: &api, url: proxy.url.clone() };
+        let padded = first_request(false).to_string() + &" ".repeat(callscope::wire::MAX_REQUEST_BYTES);
+        assert_eq!(
+            client.wait(client.start("/v1/messages", padded[..=callscope::wire::MAX_REQUEST_BYTES].into(), &[])).0,
+            413
+        );
+    }
+    assert!(api.bodies().is_empty());
+}

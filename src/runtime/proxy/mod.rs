@@ -21,7 +21,7 @@ use crate::{
     net::{Admission, Loopback, Relay, Ticket, Traffic},
     session::{Cause, Decider, Event, Failure, NewMessage, Record, ThreadId, Threader, Time, check::Finding},
     tools::OutputLine,
-    wire::{Reply, Request},
+    wire::{Reply, Request, Role},
 };
 
 type Verdict = oneshot::Sender<Result<(), String>>;
@@ -115,7 +115,7 @@ impl Proxy {
 
     fn hear(&mut self, traffic: Traffic) {
         match traffic {
-            Traffic::Request { ticket, body, betas, answer: Some(answer) } => {
+            Traffic::Request { ticket, body, betas, answer } => {
                 // An identical retry takes the place of its first try, so that only one goes upstream.
                 let is_first_try = |held: &mut Waiting| held.body == body && held.ticket.is_some() == ticket.is_some();
                 for replaced in self.waiting.extract_if(.., is_first_try) {
@@ -128,9 +128,7 @@ impl Proxy {
                 }
                 self.waiting.push(Waiting { ticket, body, betas, answer, shown: Vec::new() });
             }
-            Traffic::Request { ticket, body, betas, answer: None } => {
-                ticket.into_iter().for_each(|ticket| self.open_exchange(ticket, body.clone(), &betas))
-            }
+            Traffic::Forwarded { ticket, pieces, betas } => self.open_exchange(ticket, pieces.concat().into(), &betas),
             Traffic::Draft(ticket, change) => {
                 if let Some(thread) = self.open.get(&ticket).map(|open| open.thread) {
                     self.note(thread, Event::Draft(change));
@@ -165,7 +163,7 @@ impl Proxy {
 
     fn replied(&mut self, thread: ThreadId, reply: Reply, skew_ms: i64, verdict: Option<Verdict>) {
         let failure = Failure::of_reply(&reply);
-        let id = self.threader.reply(thread, &reply.content, failure.is_some());
+        let id = self.threader.add(thread, Role::Assistant, &reply.content, failure.is_some());
         self.note(
             thread,
             Event::Message(NewMessage { skew_ms, ..NewMessage::of_reply(Some(id), reply, failure.is_some()) }),

@@ -17,8 +17,10 @@ use axum::{
 use bytes::Bytes;
 use tokio::{sync::watch, time::timeout};
 
-use super::error_response;
-use crate::wire::{ApiError, sse_frame};
+use crate::{
+    net::error_response,
+    wire::{ApiError, sse_frame},
+};
 
 const PING_EVERY: Duration = Duration::from_secs(1);
 const PING: &[u8] = b"event: ping\ndata: {\"type\": \"ping\"}\n\n";
@@ -26,7 +28,7 @@ const PING: &[u8] = b"event: ping\ndata: {\"type\": \"ping\"}\n\n";
 #[derive(Default)]
 struct State {
     head: Option<(StatusCode, HeaderMap)>,
-    chunks: Vec<Bytes>,
+    body: Vec<u8>,
     holding: bool,
     end: Option<Result<(), (u16, String)>>,
     delivered: bool,
@@ -40,9 +42,9 @@ impl Relay {
         self.0.send_modify(|state| state.head = Some((status, headers)));
     }
 
-    pub(super) fn pass(&self, chunk: Bytes) {
-        if !chunk.is_empty() {
-            self.0.send_modify(|state| state.chunks.push(chunk));
+    pub(super) fn pass(&self, events: &[u8]) {
+        if !events.is_empty() {
+            self.0.send_modify(|state| state.body.extend_from_slice(events));
         }
     }
 
@@ -56,7 +58,7 @@ impl Relay {
             self.hold();
         }
         self.0.send_modify(|state| {
-            (state.head, state.chunks, state.end) = (Some((status, headers)), vec![body], Some(Ok(())))
+            (state.head, state.body, state.end) = (Some((status, headers)), body.into(), Some(Ok(())))
         });
     }
 
@@ -104,32 +106,32 @@ impl Relay {
         }
     }
 
-    /// What follows the first `sent` chunks, and how many are sent then; `None` for that if it is the last.
+    /// What follows the first `sent` bytes, and how many are sent then; `None` for that if it is the last.
     async fn next_chunk(&self, receiver: &mut watch::Receiver<State>, sent: usize) -> Option<(Bytes, Option<usize>)> {
         loop {
             let (chunk, end, holding) = {
                 let state = receiver.borrow_and_update();
-                (
-                    state.chunks.get(sent).cloned(),
-                    state.end.clone().filter(|_| state.chunks.len() <= sent + 1),
-                    state.holding,
-                )
+                (Bytes::copy_from_slice(&state.body[sent..]), state.end.clone(), state.holding)
             };
             // Marked with the last chunk: the server stops asking once it has `content-length` bytes.
             if end.is_some() {
                 self.0.send_modify(|state| state.delivered = true);
             }
-            match (chunk, end) {
-                (Some(chunk), _) => return Some((chunk, Some(sent + 1))),
-                (None, Some(Ok(()))) => return None,
-                (None, Some(Err((status, why)))) => {
+            match end {
+                _ if !chunk.is_empty() => return Some((chunk.clone(), Some(sent + chunk.len()))),
+                Some(Ok(())) => return None,
+                Some(Err((status, why))) => {
                     return Some((sse_frame(&ApiError::body(ApiError::kind_of(status), &why)).into(), None));
                 }
-                (None, None) if !holding => receiver.changed().await.ok()?,
-                (None, None) if timeout(PING_EVERY, receiver.changed()).await.is_err() => {
+                None if !holding => {
+                    receiver.changed().await.ok()?;
+                    // Events that upstream has sent already then share one write. Nothing is waited for.
+                    tokio::task::yield_now().await;
+                }
+                None if timeout(PING_EVERY, receiver.changed()).await.is_err() => {
                     return Some((PING.into(), Some(sent)));
                 }
-                (None, None) => {}
+                None => {}
             }
         }
     }

@@ -1,0 +1,151 @@
+//! Reading upstream's answer to one request, and passing it on as far as the run gate allows.
+
+use axum::{body::Body, http::header};
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::sync::oneshot;
+
+use super::{Farewell, Hold, Relay, Traffic, end_to_end, unreachable};
+use crate::{
+    net::client::MAX_RESPONSE_BYTES,
+    wire::{ApiError, Assembled, Assembler, CallKind, DraftChange, Kind, Raw, Reply, SseDecoder, unpack},
+};
+
+pub struct Exchange {
+    pub relay: Relay,
+    pub hold: Hold,
+    pub(super) farewell: Farewell,
+}
+
+type Ending = Result<(), (u16, String)>;
+
+impl Exchange {
+    pub async fn run(mut self, answer: impl Future<Output = reqwest::Result<reqwest::Response>>) {
+        let ending = self.relay_response(answer.await).await;
+        if let Err((_, why)) = &ending {
+            self.farewell.2.clone_from(why);
+        }
+        self.relay.end(ending);
+    }
+
+    async fn relay_response(&mut self, answer: reqwest::Result<reqwest::Response>) -> Ending {
+        let response = answer.map_err(|error| (502, unreachable(error)))?;
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let date = header("date").map(|date| (date.to_owned(), jiff::Timestamp::now()));
+        let is_plain = header("content-encoding").is_none_or(|encoding| encoding == "identity");
+        if response.status().is_success()
+            && is_plain
+            && header("content-type").is_some_and(|kind| kind.contains("event-stream"))
+        {
+            self.relay_stream(response, date).await
+        } else {
+            self.relay_whole(response, date).await
+        }
+    }
+
+    /// Reports a reply. If it is `held`, waits for the verdict on its calls.
+    async fn report(&self, reply: Reply, date: Option<(String, jiff::Timestamp)>, held: bool) -> Ending {
+        let (sender, verdict) = oneshot::channel();
+        let Farewell(proxy, ticket, _) = &self.farewell;
+        proxy.tell(Traffic::Replied { ticket: *ticket, reply: reply.into(), date, verdict: held.then_some(sender) });
+        if !held {
+            return Ok(());
+        }
+        self.relay.hold();
+        verdict.await.unwrap_or(Err("callscope quit while it held this response.".into())).map_err(|why| (403, why))
+    }
+
+    /// Whether holding starts at this block.
+    fn must_hold(&mut self, block: &crate::wire::Summary) -> bool {
+        if block.failed && self.hold == Hold::AfterFailedCode {
+            self.hold = Hold::Always;
+        }
+        self.hold == Hold::Always && block.kind == Kind::Call(CallKind::Client)
+    }
+
+    async fn relay_whole(&mut self, response: reqwest::Response, date: Option<(String, jiff::Timestamp)>) -> Ending {
+        let (status, headers) = (response.status(), end_to_end(response.headers()));
+        let body = axum::body::to_bytes(Body::from_stream(response.bytes_stream()), MAX_RESPONSE_BYTES).await;
+        let body = body.map_err(|error| (502, format!("callscope could not read upstream's answer: {error}")))?;
+        let text = unpack(body.to_vec()).unwrap_or_default();
+        let unstreamed = serde_json::from_str::<&Raw>(&text).ok().and_then(|json| Reply::of(json).ok());
+        match unstreamed.or_else(|| Reply::of_stream(&text)) {
+            _ if !status.is_success() => {
+                self.farewell.0.tell(Traffic::Refused(self.farewell.1, status.as_u16(), ApiError::of_response(&text)))
+            }
+            Some(reply) => {
+                let held = reply.content.iter().any(|block| self.must_hold(&block.summary));
+                self.report(reply, date, held).await?;
+            }
+            None if self.hold == Hold::Always => {
+                return Err((502, "callscope cannot read upstream's answer, so it cannot check its calls.".into()));
+            }
+            None => self.farewell.2 = "The answer was passed on, but could not be read.".into(),
+        }
+        self.relay.whole(status, headers, body);
+        Ok(())
+    }
+
+    async fn relay_stream(
+        &mut self,
+        mut response: reqwest::Response,
+        date: Option<(String, jiff::Timestamp)>,
+    ) -> Ending {
+        let mut headers = end_to_end(response.headers());
+        headers.remove(header::CONTENT_LENGTH);
+        self.relay.start(response.status(), headers);
+        let (mut decoder, mut assembler, mut replies) = (SseDecoder::default(), Assembler::default(), Vec::new());
+        // Only whole events are passed on, so that a ping or an error can follow any of them.
+        let (mut unsent, mut read, mut received, mut held, mut open) = (BytesMut::new(), 0, 0, false, true);
+        while open {
+            let chunk = tokio::select! {
+                chunk = response.chunk() => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
+                () = self.relay.client_left(), if !held && replies.is_empty() => return Err((502, "The client gave up.".into())),
+            };
+            open = chunk.is_some();
+            received += chunk.as_ref().map_or(0, Bytes::len);
+            unsent.extend_from_slice(chunk.as_deref().unwrap_or_default());
+            let mut passable = 0;
+            let mut emit = |assembled, held: &mut bool| match assembled {
+                Assembled::Reply(reply) => replies.push(*reply),
+                Assembled::Draft(change) => {
+                    *held |= matches!(&change, DraftChange::Opened { block, .. } if self.must_hold(&block.summary));
+                    if self.farewell.0.drafts {
+                        self.farewell.0.tell(Traffic::Draft(self.farewell.1, change));
+                    }
+                }
+            };
+            for line in unsent[read..].split_inclusive(|&byte| byte == b'\n') {
+                decoder.push(line, &mut |data| drop(assembler.push(data, &mut |assembled| emit(assembled, &mut held))));
+                read += line.len();
+                if !held && decoder.is_between_events() {
+                    passable = read;
+                }
+            }
+            if !open {
+                decoder.finish(&mut |data| drop(assembler.push(data, &mut |assembled| emit(assembled, &mut held))));
+                passable = if held || assembler.is_open() { 0 } else { read };
+                assembler.finish(&mut |assembled| emit(assembled, &mut held));
+            }
+            self.relay.pass(&unsent[..passable]);
+            unsent.advance(passable);
+            read -= passable;
+            if held {
+                self.relay.hold();
+            }
+        }
+        let cut = (502, "Upstream's stream ended before the reply did.".to_owned());
+        let (spliced, Some(reply)) = (replies.len() > 1, replies.pop()) else { return Err(cut) };
+        let ended_early = reply.breakage == Some(crate::wire::Breakage::EndedEarly);
+        // The calls of a broken reply never reach a gate, so they cannot be let through.
+        if held && (spliced || reply.breakage.is_some()) {
+            self.report(reply, date, false).await?;
+            return Err(cut);
+        }
+        self.report(reply, date, held).await?;
+        if ended_early {
+            return Err(cut);
+        }
+        self.relay.pass(&unsent);
+        Ok(())
+    }
+}
