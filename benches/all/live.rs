@@ -41,7 +41,7 @@ pub fn run() {
         let events = deltas(count);
         let api = Api::with_faults(calls(&[]), move |_| Some(stream(&events)));
         let home = shop(&api.url);
-        let on_screen = timed(|| _ = Term::start(&home.command(&["run", "Go."]), 160, 50).wait_for("100 out"));
+        let on_screen = timed(|| _ = Term::start(&home.command(&["run", "Go."]), 160, 50).wait_for("0 out"));
         row(
             &format!("a stream of {count} deltas"),
             format!("headless {}, on screen {}", ms(usage(&home, 3, &RUN).wall), ms(on_screen)),

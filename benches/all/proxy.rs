@@ -31,7 +31,7 @@ fn requests(bytes: usize) -> impl Iterator<Item = Bytes> {
         (0..bytes / 4400 * 2).map(|n| message(["user", "assistant"][n % 2], &[text(&prose(&mut rng, 2100))])).collect();
     let start = json!({"model": "claude-sonnet-5-5", "max_tokens": 9, "stream": true, "messages": history}).to_string();
     (0..).map(move |n| {
-        format!(r#"{},{{"role":"user","content":"Question {n}"}}]}}"#, start.trim_end_matches("]}")).into()
+        format!(r#"{},{{"role":"user","content":"Question {n}"}}]}}"#, start.strip_suffix("]}").unwrap()).into()
     })
 }
 

@@ -58,12 +58,13 @@ fn korean(bytes: usize) -> String {
 type Shape = (&'static str, usize, fn(usize) -> String);
 
 pub fn run() {
-    let shapes: [Shape; 5] = [
+    let shapes: [Shape; 6] = [
         ("bytes in one result", 100_000_000, one_result),
         ("calls in one code block", 10_000, |count| program_with_calls(50, count)),
         ("tiny messages", 100_000, tiny_messages),
         ("bytes of Korean", 10_000_000, korean),
         ("deltas in a stream", 100_000, deltas),
+        ("faults in one history", 100_000, |count| tiny_messages(count).replace("hi ", r"\ud83d ")),
     ];
     println!("{:<36}{:>8}{:>8}{}", "in ms", "screen", "key", COMMANDS.map(|(name, _)| format!("{name:>8}")).concat());
     let home = Home::new();

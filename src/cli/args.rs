@@ -245,6 +245,9 @@ pub struct ExportArgs {
     /// Write here, and not to stdout
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Export only this call, or this code block with its calls
+    #[arg(long, value_name = "CALL_ID")]
+    pub only: Option<String>,
     /// Keep keys, tokens, and text that was withheld or edited away
     #[arg(long)]
     pub no_redact: bool,

@@ -1,6 +1,6 @@
 //! `check`.
 
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 use serde_json::json;
 
@@ -45,10 +45,11 @@ pub fn check(files: &[PathBuf], json: bool) -> Outcome {
 
 fn findings(session: &Session, dialect: Dialect) -> Vec<Finding> {
     let mut findings: Vec<_> = session.findings.iter().map(|flagged| flagged.finding.clone()).collect();
+    let mut listed: HashSet<_> = findings.iter().cloned().collect();
     // Requests were checked as they were read, unless the API accepted them. Other logs hold only a history.
     let holds_requests = dialect == Dialect::Api || matches!(session.origin, Some(Origin::Proxy | Origin::Recording));
     for finding in session.threads.keys().flat_map(|&thread| session.check_history(thread)) {
-        if (!holds_requests || finding.rule == Finding::HIDDEN_TIMEOUT) && !findings.contains(&finding) {
+        if (!holds_requests || finding.rule == Finding::HIDDEN_TIMEOUT) && listed.insert(finding.clone()) {
             findings.push(finding);
         }
     }

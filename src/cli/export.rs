@@ -14,6 +14,7 @@ use super::{
 use crate::{
     logs::{Keep, Log},
     report::{self, Privacy},
+    session::Entry,
 };
 
 pub fn export(args: &ExportArgs) -> Outcome {
@@ -21,10 +22,18 @@ pub fn export(args: &ExportArgs) -> Outcome {
     let format = args.format.or_else(by_name).context("choose --format md, html, session or request")?;
     let log = Log::open(&args.file)?;
     let (session, privacy) = (load(&log)?, if args.no_redact { Privacy::Everything } else { Privacy::Redacted });
+    let find = |id: &str| {
+        ensure!(matches!(format, Format::Md | Format::Html), "--only works with --format md and html");
+        let call = session
+            .find_call(&id.into())
+            .with_context(|| format!("{} has no call {id}; `calls` and `grep` print ids", log.name))?;
+        Ok(Entry::Block(session.calls[call].block))
+    };
+    let only = args.only.as_deref().map(find).transpose()?;
     let records = if format == Format::Session { log.records(Keep::InMemory)? } else { Vec::new() };
     let write = |out: &mut dyn Write| match format {
-        Format::Md => report::write_markdown(&session, privacy, out),
-        Format::Html => report::write_html(&session, privacy, out),
+        Format::Md => report::write_markdown(&session, only, privacy, out),
+        Format::Html => report::write_html(&session, only, privacy, out),
         Format::Session => report::write_session(records, privacy, out),
         Format::Request => report::write_request(&session, privacy, out),
     };

@@ -71,9 +71,8 @@ const TRANSCRIPT_KEYS: [&str; 6] =
 
 impl Dialect {
     pub(super) fn of(items: &[&Raw]) -> Self {
-        let has = |test: &dyn Fn(&str, &Raw) -> bool| {
-            items.iter().take(50).any(|item| item.fields().iter().any(|(key, value)| test(key, value)))
-        };
+        let fields: Vec<_> = items.iter().take(50).flat_map(|item| item.fields()).collect();
+        let has = |test: &dyn Fn(&str, &Raw) -> bool| fields.iter().any(|(key, value)| test(key, value));
         if has(&|key, value| key == "callscope" || (key == "event" && value.field("settings").is_some())) {
             Self::Journal
         } else if has(&|key, _| key == "request") {

@@ -7,9 +7,9 @@ use super::formats::{Item, describe, exchange::Exchange, transcript::LineId};
 use crate::{
     session::{
         Cause, Event, ExchangeId, Failure, NewMessage, Problem, Record, ThreadId, Threader, Time,
-        check::{Finding, check_messages},
+        check::{Checker, Finding},
     },
-    wire::{ApiError, Assembled, Assembler, Block, Breakage, IdKey, Json, Raw, RawExt, Reply, Request, SseDecoder},
+    wire::{ApiError, Assembled, Assembler, Block, Breakage, IdKey, Raw, RawExt, Reply, Request, Role, SseDecoder},
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -38,8 +38,8 @@ pub struct Linker {
     threader: Threader,
     seen_lines: SeenLines,
     seen_replies: HashSet<IdKey>,
-    /// Bare messages so far, which are checked together once they are all there.
-    history: Vec<Json>,
+    /// Bare messages make one history, together with the replies among them.
+    history: Option<Checker>,
     /// Where replies go that come with no request of their own.
     thread: ThreadId,
     exchanges: u32,
@@ -78,7 +78,7 @@ impl Linker {
         match item {
             Item::Record(record) => self.records.push(record),
             Item::Line(id, record) => self.records.extend(self.seen_lines.insert(id, record.at).then_some(record)),
-            Item::Message(message) => self.bare_message(message),
+            Item::Message(role, blocks) => self.bare_message(role, blocks),
             Item::Reply(reply) => self.reply(*reply, None, 0),
             Item::StreamEvent(data) => return self.stream_event(&data, place, None, 0),
             Item::Exchange(exchange) => self.exchange(&exchange, place),
@@ -94,8 +94,8 @@ impl Linker {
     /// The log has ended.
     pub fn finish(&mut self) {
         self.end_stream(None);
-        let history = std::mem::take(&mut self.history);
-        self.report(None, check_messages(&history.iter().map(|message| &**message).collect::<Vec<_>>(), None));
+        let findings = self.history.take().map(|mut history| history.take_findings(None));
+        self.report(None, findings.unwrap_or_default());
     }
 
     fn emit(&mut self, at: Option<Time>, event: Event) {
@@ -114,11 +114,11 @@ impl Linker {
         self.emit(None, Event::Damaged(problem));
     }
 
-    fn bare_message(&mut self, message: Json) {
+    fn bare_message(&mut self, role: Role, blocks: Vec<Block>) {
         self.end_stream(None);
-        let event = self.threader.message(self.thread, &message);
-        self.emit(None, event);
-        self.history.push(message);
+        self.history.get_or_insert_default().message(role, &blocks);
+        let id = self.threader.add(self.thread, role, &blocks, false);
+        self.emit(None, Event::Message(NewMessage::new(Some(id), role, blocks)));
     }
 
     fn stream_event(&mut self, data: &str, place: Place, at: Option<Time>, skew_ms: i64) {
@@ -142,17 +142,16 @@ impl Linker {
 
     fn reply(&mut self, reply: Reply, at: Option<Time>, skew_ms: i64) {
         let flaw = Failure::of_reply(&reply);
-        let bodies: Vec<_> = reply.content.iter().filter_map(Block::inline).cloned().collect();
-        let identity =
-            reply.info.id.as_ref().map(|id| IdKey::of((id, bodies.iter().map(|body| body.get()).collect::<Vec<_>>())));
+        let bodies: Vec<_> = reply.content.iter().filter_map(Block::inline).map(|body| body.get()).collect();
+        let identity = reply.info.id.as_ref().map(|id| IdKey::of((id, bodies)));
         let is_repeat = identity.is_some_and(|identity| !self.seen_replies.insert(identity));
         if let (Some(Breakage::Error(error)), None) = (&reply.breakage, &reply.info.id) {
             return self.fail(at, error.status(), error);
         }
-        if !self.history.is_empty() && flaw.is_none() {
-            self.history.push(Json::of(&reply.info.to_message(&bodies)));
+        if let Some(history) = self.history.as_mut().filter(|_| flaw.is_none()) {
+            history.message(Role::Assistant, &reply.content);
         }
-        let id = self.threader.reply(self.thread, &reply.content, flaw.is_some());
+        let id = self.threader.add(self.thread, Role::Assistant, &reply.content, flaw.is_some());
         let mut message = NewMessage { skew_ms, ..NewMessage::of_reply(Some(id), reply, flaw.is_some()) };
         // The same response saved twice is paid for once.
         message.reply.take_if(|_| is_repeat);

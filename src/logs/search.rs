@@ -13,7 +13,7 @@ use super::{
     chunks::{self, Chunk, trimmed},
     formats::blocks_in_line,
 };
-use crate::wire::{Json, Raw, RawExt, Span};
+use crate::wire::{Json, Raw, RawExt, Span, UNICODE_ESCAPE};
 
 /// Fields that are structure or ciphertext, and would only give noise.
 const NOT_TEXT: [&str; 8] =
@@ -29,6 +29,8 @@ pub struct PatternOptions {
 #[derive(Debug, Clone)]
 pub struct Pattern {
     pub regex: Regex,
+    /// The spellings that have no `\u`. Most lines have none, and this is far quicker than `in_json`.
+    in_plain_json: bytes::Regex,
     in_json: bytes::Regex,
     /// No usual encoder escapes a letter, digit or space, so that is looked for separately.
     escaped_letter: bytes::Regex,
@@ -49,11 +51,14 @@ impl Pattern {
         let regex = RegexBuilder::new(&pattern).case_insensitive(options.ignore_case).multi_line(true).build()?;
         let hir = regex_syntax::ParserBuilder::new().case_insensitive(options.ignore_case).build().parse(&pattern);
         // The empty pattern lets every line through, which is slow but right.
-        let in_json = bytes::Regex::new(&hir.map(|hir| spellings(&hir)).unwrap_or_default())
-            .or_else(|_| bytes::Regex::new(""))?;
+        let spelled = |escapes| {
+            let spellings = hir.as_ref().map(|hir| spellings(hir, escapes)).unwrap_or_default();
+            bytes::Regex::new(&spellings).or_else(|_| bytes::Regex::new(""))
+        };
         Ok(Self {
             regex,
-            in_json,
+            in_plain_json: spelled(Escapes::Short)?,
+            in_json: spelled(Escapes::All)?,
             escaped_letter: bytes::Regex::new(r"\\u00(?:20|3[0-9]|[46][1-9a-fA-F]|[57][0-9aA])")?,
         })
     }
@@ -66,10 +71,14 @@ impl Pattern {
     /// The lines of a block's text, code, input or result that match.
     pub fn lines_in(&self, block: &Raw) -> Vec<String> {
         let mut lines = Vec::new();
-        if self.in_json.is_match(block.get().as_bytes()) || self.escaped_letter.is_match(block.get().as_bytes()) {
+        if self.may_match(block.get().as_bytes()) {
             self.walk(block, false, 0, &mut lines);
         }
         lines
+    }
+
+    fn may_match(&self, json: &[u8]) -> bool {
+        self.in_json.is_match(json) || self.escaped_letter.is_match(json)
     }
 
     /// In `data`, every key and value was written by a model or a tool, so all of it counts.
@@ -102,32 +111,40 @@ impl Pattern {
 
     fn hits_in(&self, chunk: &Chunk) -> Vec<Hit> {
         let (bytes, mut hits, mut from, mut line) = (chunk.bytes, Vec::new(), 0, 1);
-        let next = |regex: &bytes::Regex, from| regex.find_at(bytes, from).map_or(usize::MAX, |found| found.start());
-        let mut candidates = [&self.in_json, &self.escaped_letter].map(|regex| (regex, next(regex, 0)));
-        while let Some(at) = candidates.iter().map(|(_, at)| *at).min().filter(|&at| at < bytes.len()) {
+        let next_plain = |from| self.in_plain_json.find_at(bytes, from).map(|found| found.start());
+        let next_escape = |from| UNICODE_ESCAPE.find(&bytes[from..]).map(|at| from + at);
+        let mut candidates = [&next_plain as &dyn Fn(usize) -> Option<usize>, &next_escape].map(|next| (next, next(0)));
+        while let Some(at) = candidates.iter().filter_map(|(_, at)| *at).min().filter(|&at| at < bytes.len()) {
             let start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |newline| newline + 1);
             let end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |newline| at + newline);
             line += memchr::memchr_iter(b'\n', &bytes[from..start]).count() as u64;
             let (offset, text) = trimmed(chunk.offset + start as u64, &bytes[start..end]);
-            for (index, block) in
-                simdutf8::basic::from_utf8(text).map(blocks_in_line).unwrap_or_default().into_iter().enumerate()
-            {
+            let json =
+                Some(text).filter(|text| self.may_match(text)).and_then(|text| simdutf8::basic::from_utf8(text).ok());
+            for (index, block) in json.into_iter().flat_map(blocks_in_line).enumerate() {
                 let lines = self.lines_in(&block);
                 if !lines.is_empty() {
                     hits.push(Hit { line, span: Span::new(offset, text.len(), index), block, lines });
                 }
             }
             from = start;
-            for (regex, at) in candidates.iter_mut().filter(|(_, at)| *at <= end) {
-                *at = next(regex, bytes.len().min(end + 1));
+            for (next, at) in candidates.iter_mut().filter(|(_, at)| at.is_some_and(|at| at <= end)) {
+                *at = next(bytes.len().min(end + 1));
             }
         }
         hits
     }
 }
 
-/// A pattern for all the JSON spellings of what `hir` matches, escaped once or more. It may match more.
-fn spellings(hir: &Hir) -> String {
+#[derive(Clone, Copy, PartialEq)]
+enum Escapes {
+    Short,
+    All,
+}
+
+/// A pattern for the JSON spellings of what `hir` matches, escaped once or more. It may match more.
+fn spellings(hir: &Hir, escapes: Escapes) -> String {
+    let (spellings, char_spellings) = (|hir: &Hir| spellings(hir, escapes), |c| char_spellings(c, escapes));
     let all = |parts: &[Hir]| parts.iter().map(spellings).collect::<Vec<_>>();
     match hir.kind() {
         HirKind::Empty | HirKind::Look(_) => String::new(),
@@ -152,7 +169,7 @@ fn spellings(hir: &Hir) -> String {
     }
 }
 
-fn char_spellings(c: char) -> String {
+fn char_spellings(c: char, escapes: Escapes) -> String {
     if c.is_ascii_alphanumeric() || c == ' ' {
         return c.to_string();
     }
@@ -166,7 +183,7 @@ fn char_spellings(c: char) -> String {
         '"' | '\\' | '/' => format!(r"\\{{0,3}}\x{:02x}", c as u8),
         _ => format!(r"\x{{{:x}}}", c as u32),
     };
-    format!("(?:{short}|{units})")
+    if escapes == Escapes::All { format!("(?:{short}|{units})") } else { format!("(?:{short})") }
 }
 
 impl Log {

@@ -7,11 +7,10 @@ use pulldown_cmark_escape::{FmtWriter, escape_html};
 
 use super::{
     Privacy,
-    outline::{self, CallPart, Part},
-    stat_rows,
+    outline::{self, CallPart, Part, Style},
 };
 use crate::{
-    session::{CallStatus, Session},
+    session::{CallStatus, Entry, Session},
     text::{Highlighter, Token, one_line},
     wire::{IdKey, Source},
 };
@@ -19,26 +18,24 @@ use crate::{
 /// Longer code is left plain.
 const MAX_HIGHLIGHTED_BYTES: usize = 64 << 10;
 
-pub fn write_html(session: &Session, privacy: Privacy, out: &mut dyn Write) -> io::Result<()> {
-    let title = escaped(&outline::title(session, privacy));
+pub fn write_html(session: &Session, only: Option<Entry>, privacy: Privacy, out: &mut dyn Write) -> io::Result<()> {
+    let title = if only.is_some() { "From a session".into() } else { escaped(&outline::title(session, privacy)) };
     write!(
         out,
         "<!doctype html>\n<html><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\
-         <title>{title}</title><style>{}</style></head><body><h1>{title}</h1><dl>",
+         <title>{title}</title><style>{}</style></head><body>",
         include_str!("page.css")
     )?;
-    stat_rows(session)
-        .into_iter()
-        .try_for_each(|(name, value)| write!(out, "<div><dt>{name}</dt><dd>{value}</dd></div>"))?;
-    writeln!(out, "</dl>")?;
-    for (n, thread) in session.threads.values().enumerate() {
-        if session.threads.len() > 1 {
-            writeln!(out, "<h2>Conversation {}</h2>", n + 1)?;
-        }
-        outline::write_parts(session, &thread.entries, privacy, out, render)?;
-    }
+    let style = Style { overview, conversation: |number| format!("<h2>Conversation {number}</h2>\n"), part: render };
+    outline::write(session, only, privacy, &style, out)?;
     writeln!(out, "</body></html>")
+}
+
+fn overview(title: &str, stats: Vec<(&str, String)>) -> String {
+    let stats: String =
+        stats.into_iter().map(|(name, value)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>")).collect();
+    format!("<h1>{}</h1><dl>{stats}</dl>\n", escaped(title))
 }
 
 fn escaped(text: &str) -> String {

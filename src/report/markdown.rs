@@ -7,21 +7,18 @@ use pulldown_cmark::{Event, Parser, Tag};
 use super::{
     Privacy,
     html::is_safe_link,
-    outline::{self, CallPart, Part},
-    stat_rows,
+    outline::{self, CallPart, Part, Style},
 };
-use crate::session::Session;
+use crate::session::{Entry, Session};
 
-pub fn write_markdown(session: &Session, privacy: Privacy, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "# {}\n", escape(&outline::title(session, privacy)))?;
-    stat_rows(session).into_iter().try_for_each(|(name, value)| writeln!(out, "- {name}: {value}"))?;
-    for (n, thread) in session.threads.values().enumerate() {
-        if session.threads.len() > 1 {
-            writeln!(out, "\n## Conversation {}", n + 1)?;
-        }
-        outline::write_parts(session, &thread.entries, privacy, out, render)?;
-    }
-    Ok(())
+pub fn write_markdown(session: &Session, only: Option<Entry>, privacy: Privacy, out: &mut dyn Write) -> io::Result<()> {
+    let style = Style { overview, conversation: |number| format!("\n## Conversation {number}\n"), part: render };
+    outline::write(session, only, privacy, &style, out)
+}
+
+fn overview(title: &str, stats: Vec<(&str, String)>) -> String {
+    let stats: String = stats.into_iter().map(|(name, value)| format!("- {name}: {value}\n")).collect();
+    format!("# {}\n\n{stats}", escape(title))
 }
 
 fn escape(text: &str) -> String {

@@ -1,8 +1,10 @@
 //! A thread as a reader's report tells it, with secrets already out. Markdown and HTML both start here.
 
-use super::{Privacy, calls::result_text};
+use std::io::{self, Write};
+
+use super::{Privacy, calls::result_text, stat_rows};
 use crate::{
-    session::{CallIx, CallStatus, Entry, NoticeKind, Session, Tally},
+    session::{CallIx, CallStatus, Entry, Session, Tally},
     text::pretty_json,
     wire::{Kind, RawExt, Role, Source},
 };
@@ -50,25 +52,22 @@ pub fn title(session: &Session, privacy: Privacy) -> String {
     crate::text::one_line(&privacy.apply(&session.title_of(session.main_thread()).unwrap_or("Session".into())), 100)
 }
 
-pub fn part(session: &Session, entry: Entry, privacy: Privacy) -> Part {
+/// A call from code is told with its code, and without the other calls.
+fn part(session: &Session, entry: Entry, privacy: Privacy) -> Part {
     let shown = |text: &str| shown(privacy, text);
     let block = match entry {
         Entry::Block(block) => block,
-        Entry::Notice(notice) => {
-            return Part::Notice(shown(match &session.notices[notice].kind {
-                NoticeKind::Failure(failure) => &failure.message,
-                NoticeKind::Warning(text) | NoticeKind::Note(text) => text,
-            }));
-        }
+        Entry::Notice(notice) => return Part::Notice(shown(session.notices[notice].text())),
     };
     match (session.blocks[block].kind, session.blocks[block].call) {
-        (_, Some(code)) if session.is_code(code) => {
-            let source = session.source(code);
+        (_, Some(call)) if session.is_code(session.root_of(call)) => {
+            let (code, alone) = (session.root_of(call), [call]);
+            let (source, calls) = (session.source(code), if code == call { session.children(code) } else { &alone });
             Part::Code {
                 name: shown(session.name(code)),
                 status: session.status(code),
                 source: Source { text: shown(&source.text), ..source },
-                calls: session.children(code).iter().map(|&call| call_part(session, call, privacy)).collect(),
+                calls: calls.iter().map(|&call| call_part(session, call, privacy)).collect(),
                 output: result_text(session, code).as_deref().map(shown),
                 tally: session.tally(session.children(code).iter().copied()),
             }
@@ -113,14 +112,43 @@ impl CallPart {
     }
 }
 
+/// How a format writes things.
+pub struct Style {
+    /// The title and the statistics.
+    pub overview: fn(&str, Vec<(&str, String)>) -> String,
+    pub conversation: fn(usize) -> String,
+    pub part: fn(&Part, &mut String),
+}
+
+/// The whole session, or `only` one item of it.
+pub fn write(
+    session: &Session,
+    only: Option<Entry>,
+    privacy: Privacy,
+    style: &Style,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if let Some(entry) = only {
+        return write_parts(session, &[entry], privacy, out, style.part);
+    }
+    out.write_all((style.overview)(&title(session, privacy), stat_rows(session)).as_bytes())?;
+    for (thread, number) in session.threads.values().zip(1..) {
+        if session.threads.len() > 1 {
+            out.write_all((style.conversation)(number).as_bytes())?;
+        }
+        write_parts(session, &thread.entries, privacy, out, style.part)?;
+    }
+    Ok(())
+}
+
 /// Renders entries on all cores, and writes them in order.
-pub fn write_parts(
+fn write_parts(
     session: &Session,
     entries: &[Entry],
     privacy: Privacy,
-    out: &mut dyn std::io::Write,
+    out: &mut dyn Write,
     render: fn(&Part, &mut String),
-) -> std::io::Result<()> {
+) -> io::Result<()> {
     const BATCH: usize = 256;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     for round in entries.chunks(BATCH * workers) {

@@ -155,19 +155,14 @@ impl Live {
     fn check_new_messages(&mut self) -> Vec<Finding> {
         let session = &self.ledger.session;
         let thread = session.thread(MAIN);
-        let mut new: Vec<_> =
+        let new: Vec<_> =
             session.ancestors(thread.head).take_while(|&message| Some(message) != self.checked_to).collect();
         let Some(&first) = new.last() else { return Vec::new() };
         if session.messages[first].parent != self.checked_to {
             self.checker = Checker::default();
         }
         self.checked_to = thread.head;
-        while let Some(message) = new.pop() {
-            self.checker.message(
-                session.messages[message].role,
-                session.sendable_blocks(message).map(|block| session.sendable_body(block)),
-            );
-        }
+        new.into_iter().rev().for_each(|message| session.check_message(message, &mut self.checker));
         let envelope =
             thread.settings.as_deref().map(|settings| Envelope { settings, has_container: thread.container.is_some() });
         self.checker.take_findings(envelope)

@@ -68,7 +68,7 @@ impl Session {
                 }
             }
             Event::Note { text } => drop(self.add_notice(id, at, NoticeKind::Note(text))),
-            Event::Findings(findings) => findings.into_iter().for_each(|finding| self.flag(id, finding)),
+            Event::Findings(findings) => self.flag(id, findings),
             Event::ContainerNamed { id: container } => self.thread_mut(id).container = Some(container),
             Event::UsageReported { tokens, cost } => self.totals.reported = Some((tokens, cost)),
             Event::Damaged(problem) => {

@@ -8,6 +8,7 @@ mod calls;
 pub mod check;
 mod clocks;
 mod event;
+mod flags;
 mod fold;
 mod gate;
 mod history;
@@ -31,6 +32,7 @@ pub use advice::WayBack;
 pub use calls::{CallStatus, Tally};
 pub use clocks::{Clocks, DEFAULT_CALL_TIMEOUT};
 pub use event::*;
+pub use flags::Flagged;
 pub use gate::{Gate, Gates, Stage};
 use indexmap::{IndexMap, IndexSet};
 pub use prices::{Cost, Model};
@@ -77,6 +79,7 @@ pub struct Session {
     /// Counts the records folded, so that a view can tell when it is stale.
     pub version: u64,
     code: BTreeMap<CallIx, CodeBlock>,
+    flags: flags::FlagIndex,
     repeats: repeats::Repeats,
     names: IndexSet<Box<str>>,
     message_ids: table::KeyMap<MessageIx>,
@@ -143,22 +146,6 @@ pub struct ReplyStats {
     model: u32,
 }
 
-/// A finding, and the block that it is about.
-#[derive(Debug)]
-pub struct Flagged {
-    pub finding: check::Finding,
-    pub thread: ThreadId,
-    pub block: Option<BlockIx>,
-    /// If its request was refused, this is the notice of that.
-    pub next_notice: NoticeIx,
-}
-
-impl Flagged {
-    pub fn error_block(&self) -> Option<BlockIx> {
-        self.block.filter(|_| self.finding.severity == check::Severity::Error)
-    }
-}
-
 #[derive(Debug)]
 pub struct Notice {
     pub at: Option<Time>,
@@ -170,6 +157,15 @@ pub enum NoticeKind {
     Failure(Failure),
     Warning(String),
     Note(String),
+}
+
+impl Notice {
+    pub fn text(&self) -> &str {
+        match &self.kind {
+            NoticeKind::Failure(failure) => &failure.message,
+            NoticeKind::Warning(text) | NoticeKind::Note(text) => text,
+        }
+    }
 }
 
 impl Session {

@@ -4,7 +4,7 @@
 use std::{collections::HashMap, hash::BuildHasher, sync::Arc};
 
 use super::{Event, MessageId, NewMessage, Session, ThreadId};
-use crate::wire::{Block, IdKey, Json, Kind, Raw, RawExt, Request, Role, Settings, content_blocks, content_text};
+use crate::wire::{Block, IdKey, Json, Kind, Raw, RawExt, Request, Role, Settings, content_text, message_parts};
 
 /// Stands for a whole history.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -27,9 +27,9 @@ pub struct Threader {
 
 /// What a message says, leaving out what clients change when they send it back: key order, cache
 /// markers, strings for blocks, thinking, and empty text.
-fn meaning(role: Role, blocks: impl IntoIterator<Item = Json>) -> IdKey {
-    let part = |json: Json| {
-        let summary = Block::from(json.clone()).summary;
+fn meaning(role: Role, blocks: &[Block]) -> IdKey {
+    let part = |block: &Block| {
+        let (json, summary) = (block.inline()?, &block.summary);
         let text = match summary.kind {
             Kind::EmptyText | Kind::Thinking => return None,
             Kind::Text => json.text_at("text"),
@@ -41,19 +41,7 @@ fn meaning(role: Role, blocks: impl IntoIterator<Item = Json>) -> IdKey {
         };
         Some(IdKey::of((summary.id, text)))
     };
-    IdKey::of((role, blocks.into_iter().filter_map(part).collect::<Vec<_>>()))
-}
-
-fn parts(message: &Raw) -> (Role, Vec<Json>) {
-    let (mut role, mut blocks) = (Role::Other, Vec::new());
-    for (key, value) in message.fields() {
-        match &*key {
-            "role" => role = value.read().unwrap_or(role),
-            "content" => blocks = content_blocks(value),
-            _ => {}
-        }
-    }
-    (role, blocks)
+    IdKey::of((role, blocks.iter().filter_map(part).collect::<Vec<_>>()))
 }
 
 impl Chain {
@@ -70,7 +58,8 @@ impl Threader {
         for message in session.messages.indexes() {
             let stored = &session.messages[message];
             let before: Chain = stored.parent.map(|parent| chains[&parent]).unwrap_or_default();
-            let chain = before.then(meaning(stored.role, session.blocks_of(message).map(|block| session.body(block))));
+            let blocks: Vec<_> = session.blocks_of(message).map(|block| session.body(block).into()).collect();
+            let chain = before.then(meaning(stored.role, &blocks));
             chains.insert(message, chain);
             if let Some(id) = ids.get(&message).filter(|_| !stored.left_out) {
                 threader.last_message = threader.last_message.max(id.0);
@@ -115,24 +104,20 @@ impl Threader {
             self.settings.insert(thread, settings.clone());
             events.push(Event::Settings(settings));
         }
-        events.extend(messages[known..].iter().map(|message| self.message(thread, message)));
+        for message in &messages[known..] {
+            let (role, blocks) = message_parts(message);
+            let meaning =
+                self.meanings.entry(self.hasher.hash_one(message.get())).or_insert_with(|| meaning(role, &blocks));
+            let meaning = *meaning;
+            events.push(Event::Message(NewMessage::new(Some(self.extend(thread, meaning)), role, blocks)));
+        }
         events.extend(request.container.clone().map(|id| Event::ContainerNamed { id }));
         (thread, events)
     }
 
-    /// Adds a message to a thread's history.
-    pub fn message(&mut self, thread: ThreadId, message: &Raw) -> Event {
-        let (meaning, (role, blocks)) = (self.meaning_of(message), parts(message));
-        let id = self.extend(thread, meaning);
-        Event::Message(NewMessage::new(Some(id), role, blocks.into_iter().map(Block::from).collect()))
-    }
-
-    /// Gives a reply its id, and adds it to its thread's history unless it is left out.
-    pub fn reply(&mut self, thread: ThreadId, content: &[Block], left_out: bool) -> MessageId {
-        if left_out {
-            return self.new_id();
-        }
-        self.extend(thread, meaning(Role::Assistant, content.iter().filter_map(Block::inline).cloned()))
+    /// Gives a message its id, and adds it to its thread's history unless it is left out.
+    pub fn add(&mut self, thread: ThreadId, role: Role, content: &[Block], left_out: bool) -> MessageId {
+        if left_out { self.new_id() } else { self.extend(thread, meaning(role, content)) }
     }
 
     /// The thread's request has ended, so that the next one can go on from it.
@@ -161,8 +146,8 @@ impl Threader {
 
     fn meaning_of(&mut self, message: &Raw) -> IdKey {
         *self.meanings.entry(self.hasher.hash_one(message.get())).or_insert_with(|| {
-            let (role, blocks) = parts(message);
-            meaning(role, blocks)
+            let (role, blocks) = message_parts(message);
+            meaning(role, &blocks)
         })
     }
 

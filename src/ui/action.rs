@@ -74,6 +74,7 @@ actions! {
         Stats "stats" "s" "Statistics",
         Output "output" "L" "Output of MCP servers, or of the proxied program",
         Copy "copy" "y" "Copy what the pane shows",
+        Share "share" "Y" "Copy the selection as Markdown, with keys and tokens redacted",
     }
     "Replay" {
         Play "play" "Space" "Play or pause",

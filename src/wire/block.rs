@@ -9,9 +9,8 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
-use serde_json::json;
 
-use super::{CodeOutput, Json, Object, Raw, RawExt, Text};
+use super::{CodeOutput, Json, Object, Raw, RawExt, Role, Text};
 
 /// The API's id of a call, such as `toolu_…`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -192,8 +191,14 @@ impl<'de> Deserialize<'de> for Block {
     }
 }
 
-pub fn text_block(text: &str) -> Json {
-    Json::of(&json!({"type": "text", "text": text}))
+/// `text` is a string, decoded or still raw.
+pub fn text_block<T: Serialize + ?Sized>(text: &T) -> Json {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "text")]
+    struct TextBlock<'a, T: ?Sized> {
+        text: &'a T,
+    }
+    Json::of(&TextBlock { text })
 }
 
 /// A message's `content` as blocks; a bare string is one text block.
@@ -201,10 +206,20 @@ pub fn content_blocks(content: &Raw) -> Vec<Json> {
     if !content.get().starts_with('"') {
         return content.items().into_iter().map(Json::from).collect();
     }
-    let mut block = Object::default();
-    block.set("type", Json::of(&"text"));
-    block.set("text", content.into());
-    vec![Json::of(&block)]
+    vec![text_block(content)]
+}
+
+/// Who wrote a message of a request, and its blocks.
+pub fn message_parts(message: &Raw) -> (Role, Vec<Block>) {
+    let (mut role, mut blocks) = (Role::Other, Vec::new());
+    for (key, value) in message.fields() {
+        match &*key {
+            "role" => role = value.read().unwrap_or(role),
+            "content" => blocks = content_blocks(value),
+            _ => {}
+        }
+    }
+    (role, blocks.into_iter().map(Block::from).collect())
 }
 
 /// A result's `content` as text. What is not text is named in brackets.

@@ -131,15 +131,16 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     }
 }
 
+pub static UNICODE_ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u"));
+
 /// Whether JSON text escapes half of a surrogate pair without the other half.
 pub fn has_lone_surrogate(json: &[u8]) -> bool {
-    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u"));
     let unit = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u").filter(|digits| digits[0] | 0x20 == b'd')?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
     };
     let is_escape = |at: usize| json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
-    ESCAPE.find_iter(json).any(|at| match unit(at) {
+    UNICODE_ESCAPE.find_iter(json).any(|at| match unit(at) {
         Some(0xD800..=0xDBFF) => is_escape(at) && !matches!(unit(at + 6), Some(0xDC00..)),
         Some(0xDC00..) => is_escape(at) && !matches!(at.checked_sub(6).and_then(unit), Some(0xD800..=0xDBFF)),
         _ => false,
@@ -163,7 +164,7 @@ pub trait RawExt {
     }
 
     fn text(&self) -> Option<Cow<'_, str>> {
-        self.read::<Text>().map(|text| text.0)
+        self.raw().get().starts_with('"').then(|| self.read::<Text>()).flatten().map(|text| text.0)
     }
 
     /// A string's text, or any other value's JSON.
@@ -172,11 +173,11 @@ pub trait RawExt {
     }
 
     fn items(&self) -> Vec<&Raw> {
-        self.read().unwrap_or_default()
+        self.is_array().then(|| self.read()).flatten().unwrap_or_default()
     }
 
     fn fields(&self) -> Vec<(Cow<'_, str>, &Raw)> {
-        self.read::<Fields>().map(|fields| fields.0).unwrap_or_default()
+        self.is_object().then(|| self.read::<Fields>()).flatten().map(|fields| fields.0).unwrap_or_default()
     }
 
     fn field(&self, name: &str) -> Option<&Raw> {

@@ -13,11 +13,11 @@ mod usage;
 pub use assemble::{Assembled, Assembler, DraftChange};
 pub use block::{
     Block, BlockHead, Body, CallId, CallKind, IdKey, Kind, Span, Summary, ToolResult, content_blocks, content_text,
-    image_type, text_block,
+    image_type, message_parts, text_block,
 };
 pub use code::{CodeOutput, Source, partial_string_field};
 pub use gzip::{GZIP_MAGIC, unpack};
-pub use json::{Json, Object, Raw, RawExt, Text, canonical, has_lone_surrogate};
+pub use json::{Json, Object, Raw, RawExt, Text, UNICODE_ESCAPE, canonical, has_lone_surrogate};
 pub use reply::{ApiError, Breakage, Container, Reply, ReplyInfo, Role, StopReason};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestWriter, Settings};
 pub use sse::{SseDecoder, sse_frame, stream_events};

@@ -407,3 +407,28 @@ fn cancelling_ends_grants_and_the_draft_outlasts_a_turn_without_calls() {
     rig.command(Command::Say(rig.session.draft_correction(MAIN).unwrap())).unwrap();
     assert_eq!(rig.reply(&[text("Noted.")]).session.draft_correction(MAIN), None);
 }
+
+#[test]
+fn endless_pausing_meets_the_turn_limit_and_an_unknown_stop_is_no_success() {
+    let mut rig = Rig::new("limits.model_turns = 3");
+    (0..3).for_each(|_| _ = rig.reply_stopping(&[text("Still at it.")], "pause_turn"));
+    assert_eq!((rig.requests.len(), rig.phase()), (3, Phase::Held(Limit::ModelTurns)));
+    rig.command(Command::Retry).unwrap();
+    has(
+        rig.reply_stopping(&[text("Half")], "brand_new").session.notices.rows().last().unwrap().text(),
+        "stopped early",
+    );
+}
+
+#[test]
+fn a_server_call_from_code_nests_under_it_and_goes_back_with_its_caller() {
+    let mut search = from_code("s", "w", "web_search", json!({}));
+    search["type"] = "server_tool_use".into();
+    let found =
+        json!({"type": "web_search_tool_result", "tool_use_id": "w", "content": [], "caller": search["caller"]});
+    let content = [code("s", SOURCE), search, found, refund("s", "a", "a")];
+    let mut rig = Rig::new(ALLOW_ALL);
+    rig.reply(&content).finish("a", "ok");
+    assert_eq!(rig.session.children(rig.session.find_call(&"s".into()).unwrap()).len(), 2);
+    assert_eq!((rig.ran_ids(), &rig.last_request()["messages"][1]["content"]), (vec!["a"], &json!(content)));
+}

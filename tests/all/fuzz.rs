@@ -123,9 +123,10 @@ fn no_damaged_log_breaks_a_reader_or_a_report() {
         let log = Log::of_bytes("fuzz", &damaged_log(&mut rng));
         let Ok((session, log)) = log.and_then(|log| Ok((log.load(Keep::InFile)?, log))) else { continue };
         let mut out = Vec::new();
-        for write in [report::write_markdown, report::write_html, report::write_request] {
-            write(&session, Privacy::Redacted, &mut out).unwrap();
+        for write in [report::write_markdown, report::write_html] {
+            write(&session, None, Privacy::Redacted, &mut out).unwrap();
         }
+        report::write_request(&session, Privacy::Redacted, &mut out).unwrap();
         report::write_calls(&session, &mut out).and_then(|()| report::write_calls_json(&session, &mut out)).unwrap();
         report::write_session(log.records(Keep::InMemory).unwrap(), Privacy::Redacted, &mut Vec::new()).unwrap();
         session.threads.keys().for_each(|&thread| drop(session.check_history(thread)));

@@ -202,14 +202,6 @@ fn what_is_no_conversation_is_named() {
 }
 
 #[test]
-fn a_document_past_the_limit_is_refused_unread() {
-    let home = Home::new();
-    home.write("big.json", "[\n");
-    std::fs::File::options().write(true).open(home.path("big.json")).unwrap().set_len(1 << 30).unwrap();
-    has(&home.run(&["stats", "big.json"]).expect(2).stderr, "limit of 256 MiB");
-}
-
-#[test]
 fn side_requests_get_threads_of_their_own_and_cache_markers_do_not() {
     let [first, mut second] = exchanges();
     second.0["messages"][0]["content"] =

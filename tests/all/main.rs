@@ -6,6 +6,7 @@ mod docs;
 mod engine;
 mod engine_random;
 mod fuzz;
+mod limits;
 mod live;
 mod logs;
 mod lookahead;

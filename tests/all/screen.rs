@@ -222,3 +222,28 @@ fn themes_inherit_and_keys_can_be_rebound() {
     assert_eq!(rebound("approve", "y F2").unwrap().key(callscope::ui::Action::Copy), "(no key)");
     assert!(rebound("approve", "Hyper-y").is_err() && rebound("explode", "y").is_err());
 }
+
+#[test]
+fn paused_code_without_a_container_says_so() {
+    let mut rig = Rig::new("");
+    let reply =
+        callscope::wire::Reply::of(&Json::of(&reply(&[code("s", ""), refund("s", "a", "a")], "tool_use"))).unwrap();
+    rig.hear(ApiNews::Replied { reply: reply.into(), skew_ms: 0 });
+    has(&Ui::new(rig, 80, 24).screen(), "no container id has come");
+}
+
+#[test]
+fn one_call_is_shared_with_its_code_and_without_secrets() {
+    let said = [code("s", "await refund(order)"), refund("s", "a", "first"), refund("s", "b", "second")];
+    let results = [result("a", "fine"), result("b", "bad ghp_abcdefghijklmnopqrstuvwxyz012345")];
+    let log = json!([message("assistant", &said), message("user", &results)]).to_string();
+    let mut ui = replay(log.as_bytes(), 130);
+    has(&ui.press("/").type_text("bad").press("Enter").screen(), "Y share");
+    let [Request::Copy(shared)] = &ui.press("Y").app.requests[..] else { panic!("nothing was copied") };
+    ["await refund(order)", "second", "bad [redacted]"].into_iter().for_each(|part| has(shared, part));
+    lacks(shared, "first");
+    let home = home::Home::new();
+    let export = |id| home.write("log", &log).run(&["export", "log", "--format", "md", "--only", id]);
+    assert_eq!(export("b").expect(0).stdout.trim_start(), shared);
+    has(&export("z").expect(2).stderr, "has no call z");
+}

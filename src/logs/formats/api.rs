@@ -1,9 +1,11 @@
 //! Logs made of the API's own JSON, recognised item by item.
 
+use std::borrow::Cow;
+
 use super::{Item, exchange::Exchange};
 use crate::{
     logs::detect::{PYTHON_REPRS, looks_like_python},
-    wire::{Raw, RawExt, Reply},
+    wire::{Raw, RawExt, Reply, message_parts},
 };
 
 const OPENAI: &str = "this is an OpenAI-style log, not an Anthropic Messages conversation";
@@ -24,7 +26,7 @@ pub fn parse(json: &str, out: &mut impl FnMut(Item)) -> serde_json::Result<()> {
     } else if field("request").is_some_and(Raw::is_object) {
         Exchange::of_pair(item).into_iter().for_each(|exchange| out(Item::Exchange(exchange.into())));
     } else if let Some(messages) = field("messages").filter(|messages| messages.is_array()) {
-        let foreign = messages.items().into_iter().find_map(foreign_message);
+        let foreign = messages.items().into_iter().find_map(|message| foreign_message(message, &message.fields()));
         out(foreign.unwrap_or_else(|| {
             Item::Exchange(Exchange { request: Some(json.to_owned()), ..Exchange::default() }.into())
         }));
@@ -32,10 +34,13 @@ pub fn parse(json: &str, out: &mut impl FnMut(Item)) -> serde_json::Result<()> {
         out(Item::Fatal(OPENAI.into()));
     } else if field("role").is_some() {
         let is_reply = field("usage").is_some() || field("stop_reason").is_some() || field("model").is_some();
-        out(match foreign_message(item) {
+        out(match foreign_message(item, &fields) {
             Some(foreign) => foreign,
             None if is_reply => Item::Reply(Reply::of(item)?.into()),
-            None => Item::Message(item.into()),
+            None => {
+                let (role, blocks) = message_parts(item);
+                Item::Message(role, blocks)
+            }
         });
     } else if !kind.is_empty() {
         out(Item::StreamEvent(json.to_owned()));
@@ -54,14 +59,14 @@ pub fn parse(json: &str, out: &mut impl FnMut(Item)) -> serde_json::Result<()> {
 }
 
 /// A look-alike that would be misread as a conversation.
-fn foreign_message(message: &Raw) -> Option<Item> {
+fn foreign_message(message: &Raw, fields: &[(Cow<str>, &Raw)]) -> Option<Item> {
     let is_openai = |(key, value): &(_, &Raw)| {
         (key == "role" && matches!(value.get(), "\"tool\"" | "\"developer\"" | "\"function\"")) || key == "tool_calls"
     };
-    if message.fields().iter().any(is_openai) {
+    if fields.iter().any(is_openai) {
         return Some(Item::Fatal(OPENAI.into()));
     }
     let is_repr = |block: &&Raw| block.text().is_some_and(|text| looks_like_python(&text));
-    (message.text().is_some() || message.items_at("content").iter().any(is_repr))
-        .then(|| Item::Fatal(PYTHON_REPRS.into()))
+    let has_reprs = |(key, value): &(_, &Raw)| key == "content" && value.items().iter().any(is_repr);
+    (message.text().is_some() || fields.iter().any(has_reprs)).then(|| Item::Fatal(PYTHON_REPRS.into()))
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{Dialect, journal};
 use crate::{
     session::Record,
-    wire::{Json, Raw, Reply, content_blocks, has_lone_surrogate},
+    wire::{Block, Json, Raw, Reply, Role, content_blocks, has_lone_surrogate},
 };
 
 pub enum Item {
@@ -19,7 +19,7 @@ pub enum Item {
     /// A transcript's line, which a resumed session may repeat.
     Line(transcript::LineId, Record),
     /// One message of a history that has no request around it.
-    Message(Json),
+    Message(Role, Vec<Block>),
     Reply(Box<Reply>),
     StreamEvent(String),
     Exchange(Box<exchange::Exchange>),

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{Envelope, Finding, Place, blocks, tools};
-use crate::wire::{Block, CallKind, IdKey, Json, Kind, RawExt, Role, Source, Summary};
+use crate::wire::{Block, CallKind, IdKey, Json, Kind, Raw, RawExt, Role, Source, Summary};
 
 /// Takes a history one message at a time, so that a live session checks each message only once.
 #[derive(Default)]
@@ -47,19 +47,20 @@ struct ServerCall {
 }
 
 impl Checker {
-    pub fn message(&mut self, role: Role, content: impl IntoIterator<Item = Json>) {
+    pub fn message(&mut self, role: Role, content: &[Block]) {
         if role == Role::Assistant && self.client_spoke {
             self.report_unanswered();
             (self.first_other, self.answers) = (None, None);
         }
         self.client_spoke = role != Role::Assistant;
-        for (block, json) in content.into_iter().enumerate() {
-            let (at, summary) = (Place { message: self.messages, block }, Block::from(json.clone()).summary);
-            blocks::check(&json, summary.kind, at, &mut self.findings);
+        for (index, block) in content.iter().enumerate() {
+            let (at, summary) = (Place { message: self.messages, block: index }, &block.summary);
+            let Some(json) = block.inline() else { continue };
+            blocks::check(json, summary.kind, at, &mut self.findings);
             match summary.kind {
-                Kind::Call(kind) => self.call(kind, &summary, &json, at),
-                Kind::ClientResult => self.client_result(&summary, &json, at),
-                Kind::ServerResult => self.server_result(&summary, at),
+                Kind::Call(kind) => self.call(kind, summary, json, at),
+                Kind::ClientResult => self.client_result(summary, json, at),
+                Kind::ServerResult => self.server_result(summary, at),
                 _ if role == Role::User => self.user_content(at),
                 _ => {}
             }
@@ -149,7 +150,9 @@ impl Checker {
 
     fn client_result(&mut self, summary: &Summary, json: &Json, at: Place) {
         let was_running = self.running.remove(&summary.id);
-        if json.text_at("status").as_deref() == Some("running") {
+        let fields = json.fields();
+        let field = |name| fields.iter().find(|(key, _)| key == name).map(|(_, value)| *value);
+        if field("status").and_then(Raw::text).as_deref() == Some("running") {
             self.running.insert(summary.id);
         }
         let Some(call) = self.unanswered.swap_remove(&summary.id) else {
@@ -168,7 +171,11 @@ impl Checker {
         }
         if call.caller == Caller::Code {
             self.cached_programmatic(json, at);
-            if json.items_at("content").iter().any(|part| part.text_at("type").as_deref() != Some("text")) {
+            if field("content")
+                .into_iter()
+                .flat_map(Raw::items)
+                .any(|part| part.text_at("type").as_deref() != Some("text"))
+            {
                 self.error(
                     "programmatic-result-not-text",
                     at,

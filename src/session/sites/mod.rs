@@ -8,7 +8,7 @@ mod pattern;
 use std::collections::{BTreeSet, HashMap};
 
 use outline::{Outline, Step};
-use serde_json::Value;
+use pattern::Pattern;
 
 use super::{CallIx, Session};
 use crate::wire::{RawExt, Source};
@@ -32,7 +32,7 @@ impl CodeSites {
         self.calls_by_line.get(&line).map_or(&[], Vec::as_slice)
     }
 
-    fn place(&mut self, call: CallIx, tool: &str, input: &Value) {
+    fn place(&mut self, call: CallIx, tool: &str, input: &Pattern) {
         let tool = tool.replace('-', "_");
         let fits = self.outline.fitting(&tool, input);
         self.tools.insert(tool);
@@ -46,6 +46,9 @@ impl CodeSites {
                     Step::Once(site) => (*site..site + 1, position + 1),
                     Step::Any(range) => (range.clone(), position),
                 };
+                if fits.last().is_none_or(|&last| last < candidates.start) {
+                    break;
+                }
                 for &site in fits.range(candidates) {
                     sites.insert(site);
                     reached.insert(next);
@@ -85,7 +88,7 @@ impl Session {
             calls_by_line: HashMap::new(),
         });
         for &call in &self.children(code)[sites.lines.len()..] {
-            sites.place(call, self.name(call), &self.input(call).read().unwrap_or_default());
+            sites.place(call, self.name(call), &Pattern::of_input(self.input(call).read().unwrap_or_default()));
         }
         read(sites)
     }

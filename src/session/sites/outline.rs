@@ -10,7 +10,6 @@ use ruff_python_ast::{
     visitor::{self, Visitor},
 };
 use ruff_text_size::Ranged;
-use serde_json::Value;
 
 use super::pattern::Pattern;
 
@@ -58,7 +57,7 @@ impl Outline {
     }
 
     /// The sites that name this tool and whose literals agree with this input.
-    pub fn fitting(&self, tool: &str, input: &Value) -> BTreeSet<usize> {
+    pub fn fitting(&self, tool: &str, input: &Pattern) -> BTreeSet<usize> {
         let named = self.by_name.get(tool).into_iter().flatten();
         named.copied().filter(|&site| self.sites[site].pattern.fits(input)).collect()
     }

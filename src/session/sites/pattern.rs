@@ -3,10 +3,12 @@
 use ruff_python_ast::{Arguments, Expr, FStringPart, InterpolatedStringElement, Number};
 use serde_json::Value;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Pattern {
     Any,
-    Exactly(Value),
+    Text(String),
+    /// `True`, `False` or `None`.
+    Constant(Option<bool>),
     Number(f64),
     /// An f-string: these pieces in order, with anything between them.
     Pieces(Vec<String>),
@@ -27,9 +29,9 @@ impl Pattern {
 
     fn of(expr: &Expr) -> Self {
         match expr {
-            Expr::StringLiteral(text) => Self::Exactly(text.value.to_str().into()),
-            Expr::BooleanLiteral(flag) => Self::Exactly(flag.value.into()),
-            Expr::NoneLiteral(_) => Self::Exactly(Value::Null),
+            Expr::StringLiteral(text) => Self::Text(text.value.to_str().into()),
+            Expr::BooleanLiteral(flag) => Self::Constant(Some(flag.value)),
+            Expr::NoneLiteral(_) => Self::Constant(None),
             Expr::NumberLiteral(number) => match &number.value {
                 Number::Int(int) => int.as_u64().map_or(Self::Any, |int| Self::Number(int as f64)),
                 Number::Float(float) => Self::Number(*float),
@@ -78,18 +80,30 @@ impl Pattern {
         Self::Pieces(pieces)
     }
 
-    pub fn fits(&self, value: &Value) -> bool {
-        match self {
-            Self::Any => true,
-            Self::Exactly(literal) => literal == value,
-            Self::Number(number) => value.as_f64() == Some(*number),
-            Self::Pieces(pieces) => value.as_str().and_then(|text| fit_pieces(pieces, text)).is_some(),
-            Self::List(items) => value.as_array().is_some_and(|values| {
-                values.len() == items.len() && items.iter().zip(values).all(|(item, value)| item.fits(value))
-            }),
-            Self::Dict(fields) => {
-                fields.iter().all(|(key, pattern)| value.get(key).is_some_and(|value| pattern.fits(value)))
+    /// A call's input, in a form that is quick to compare with many sites.
+    pub fn of_input(value: Value) -> Self {
+        match value {
+            Value::Null | Value::Bool(_) => Self::Constant(value.as_bool()),
+            Value::Number(number) => number.as_f64().map_or(Self::Any, Self::Number),
+            Value::String(text) => Self::Text(text),
+            Value::Array(items) => Self::List(items.into_iter().map(Self::of_input).collect()),
+            Value::Object(fields) => {
+                Self::Dict(fields.into_iter().map(|(key, value)| (key, Self::of_input(value))).collect())
             }
+        }
+    }
+
+    pub fn fits(&self, input: &Self) -> bool {
+        match (self, input) {
+            (Self::Any, _) => true,
+            (Self::Pieces(pieces), Self::Text(text)) => fit_pieces(pieces, text).is_some(),
+            (Self::List(items), Self::List(values)) => {
+                values.len() == items.len() && items.iter().zip(values).all(|(item, value)| item.fits(value))
+            }
+            (Self::Dict(fields), Self::Dict(values)) => fields
+                .iter()
+                .all(|(key, pattern)| values.iter().any(|(name, value)| name == key && pattern.fits(value))),
+            (literal, value) => literal == value,
         }
     }
 }

@@ -43,11 +43,8 @@ pub fn readable(text: &str, cells: usize) -> Cow<'_, str> {
     json.map_or(text.into(), |json| pretty_json(json, cells).into())
 }
 
-pub fn findings(doc: &mut Doc, session: &Session, blocks: &[Option<BlockIx>]) {
-    for flagged in session.findings.iter().filter(|flagged| flagged.block.is_some() && blocks.contains(&flagged.block))
-    {
-        finding(doc, &flagged.finding);
-    }
+pub fn findings(doc: &mut Doc, session: &Session, owner: BlockIx) {
+    session.findings_at(owner).for_each(|found| finding(doc, found));
 }
 
 pub fn finding(doc: &mut Doc, finding: &Finding) {
@@ -63,7 +60,7 @@ pub fn raw(doc: &mut Doc, session: &Session, blocks: impl IntoIterator<Item = Bl
 
 pub fn write(doc: &mut Doc, session: &Session, call: CallIx, clip: Clip) {
     let (stored, gate) = (&session.calls[call], session.gates.get(call));
-    findings(doc, session, &[Some(stored.block), stored.result]);
+    findings(doc, session, stored.block);
     let warnings = [
         (stored.orphan, "The code block that made this call is not in the log."),
         (stored.duplicate, "An earlier call has the same id."),

@@ -93,7 +93,7 @@ fn write_block(doc: &mut Doc, colours: &mut Colours, session: &Session, block: B
             doc.clipped(&json, Ink::Dim, clip.rows, clip.hint);
         }
     }
-    call::findings(doc, session, &[Some(block)]);
+    call::findings(doc, session, block);
 }
 
 fn write_thinking(doc: &mut Doc, thinking: &str, clip: Clip) {

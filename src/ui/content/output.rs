@@ -18,9 +18,8 @@ pub fn tally(doc: &mut Doc, session: &Session, calls: impl IntoIterator<Item = C
 }
 
 pub fn recorded(doc: &mut Doc, session: &Session, code: CallIx, clip: Clip) {
-    let result = session.calls[code].result;
-    call::findings(doc, session, &[Some(session.calls[code].block), result]);
-    let (Some(result), Some(output)) = (result, session.output(code)) else { return };
+    call::findings(doc, session, session.calls[code].block);
+    let (Some(result), Some(output)) = (session.calls[code].result, session.output(code)) else { return };
     if output.failed() {
         doc.line(&output.verdict(), Ink::Error);
     }

@@ -77,9 +77,8 @@ impl App {
     }
 
     pub(super) fn find_error(&mut self, direction: Direction, session: &Session) {
-        let flagged: std::collections::HashSet<_> =
-            session.findings.iter().filter_map(|flagged| Some(session.owner_of(flagged.block?))).collect();
-        let is_wrong = |call: &CallIx| session.went_wrong(*call) || flagged.contains(&session.calls[*call].block);
+        let is_flagged = |block| session.findings_at(block).next().is_some();
+        let is_wrong = |call: &CallIx| session.went_wrong(*call) || is_flagged(session.calls[*call].block);
         let entries = self.view.entries(session);
         // Each stop is a row, and within code one of its calls.
         let stops = |row: usize| {
@@ -87,7 +86,7 @@ impl App {
                 Entry::Notice(notice) => (!matches!(session.notices[notice].kind, NoticeKind::Note(_)), &[]),
                 Entry::Block(block) => session.blocks[block]
                     .call
-                    .map_or((flagged.contains(&block), &[]), |call| (is_wrong(&call), session.children(call))),
+                    .map_or((is_flagged(block), &[]), |call| (is_wrong(&call), session.children(call))),
             };
             own.then_some((row, None))
                 .into_iter()

@@ -1,5 +1,6 @@
 //! Keys and the mouse: from an event to an action, and from an action to the code that does it.
 
+mod copy;
 mod decide;
 mod find;
 mod mouse;
@@ -14,15 +15,13 @@ use super::{
     app::{App, Request},
     guard::Press,
     overlay::{Field, Menu, Overlay, Page, Purpose},
-    view::{Item, Pane, Subject},
+    view::Pane,
 };
 use crate::{
     engine::{Command, MAIN},
     logs::Direction,
     runtime::{Control, Handle, Mode, Program, Scene},
-    session::{Entry, NoticeKind, Stage},
-    text,
-    wire::{Kind, RawExt},
+    session::Stage,
 };
 
 impl App {
@@ -113,7 +112,8 @@ impl App {
                     "Previews are off."
                 });
             }
-            Action::Copy => self.copy(&scene),
+            Action::Copy => self.copy(session),
+            Action::Share => self.share(session),
 
             Action::Play | Action::StepForward | Action::StepBack | Action::Faster | Action::Slower | Action::Fork
                 if !scene.is_replay() => {}
@@ -169,36 +169,5 @@ impl App {
         }
         self.asked_to_quit = true;
         self.warn(format!("{stopped} Press {} again to quit.", self.look.keys.key(Action::Quit)));
-    }
-
-    fn copy(&mut self, scene: &Scene) {
-        let (session, view) = (scene.session, &self.view);
-        let of_call = |call| {
-            session
-                .latest_result(call)
-                .map_or_else(|| session.effective_input(call).get().to_owned(), |result| result.text.to_string())
-        };
-        let copied = match (view.subject(session), view.focus, view.item(session)) {
-            _ if view.raw => view.block(session).map(|block| session.body(block).get().to_owned()),
-            (Subject::Code(code), Pane::Conversation | Pane::Main, _) => Some(session.source(code).text),
-            (Subject::Code(code), Pane::Output, _) => session.output(code).map(|output| output.stdout + &output.stderr),
-            (_, Pane::Calls, _) => view.call(session).map(|call| session.effective_input(call).get().to_owned()),
-            _ if view.call(session).is_some() => view.call(session).map(of_call),
-            (_, _, Some(Item::Entry(Entry::Block(block)))) if session.blocks[block].kind == Kind::Text => {
-                Some(session.text_of_run(block))
-            }
-            (_, _, Some(Item::Entry(Entry::Block(block)))) => {
-                let body = session.body(block);
-                Some(body.field("thinking").unwrap_or(&body).display().into_owned())
-            }
-            (_, _, Some(Item::Entry(Entry::Notice(notice)))) => Some(match &session.notices[notice].kind {
-                NoticeKind::Failure(failure) => failure.message.clone(),
-                NoticeKind::Warning(text) | NoticeKind::Note(text) => text.clone(),
-            }),
-            _ => None,
-        };
-        let Some(copied) = copied else { return self.warn("There is nothing to copy here.") };
-        self.tell(format!("Sent {} to the terminal's clipboard.", text::bytes(copied.len() as u64)));
-        self.requests.push(Request::Copy(copied));
     }
 }

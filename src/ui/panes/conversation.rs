@@ -40,10 +40,7 @@ impl App {
                 Some(Item::Draft(index)) => Rc::new(label::of_draft(&session.thread(self.view.thread).draft[index])),
                 None => break,
             };
-            let is_flagged = session.findings.iter().any(|flagged| {
-                flagged.block.map(|block| Item::Entry(Entry::Block(session.owner_of(block))))
-                    == self.view.item_at(session, row)
-            });
+            let is_flagged = matches!(self.view.item_at(session, row), Some(Item::Entry(Entry::Block(block))) if session.findings_at(block).next().is_some());
             let mark = if is_flagged {
                 Some(("!", Ink::Error))
             } else {

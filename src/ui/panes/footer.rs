@@ -48,6 +48,12 @@ impl App {
         add(view.zoom, Action::Zoom, "unzoom");
         add(!session.findings.is_empty(), Action::Problems, "problems");
         add(self.search.is_some(), Action::NextMatch, "next match");
+        add(
+            scene.is_replay()
+                && view.call(session).is_some_and(|call| self.search.is_some() || session.went_wrong(call)),
+            Action::Share,
+            "share",
+        );
         add(view.focus != Pane::Conversation, Action::Back, "conversation");
         add(
             view.focus == Pane::Conversation && !view.call(session).is_some_and(|call| session.starts_subagent(call)),

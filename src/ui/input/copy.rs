@@ -1,0 +1,61 @@
+//! What goes to the clipboard.
+
+use crate::{
+    report::{self, Privacy},
+    session::{Entry, Session},
+    text,
+    ui::{
+        app::{App, Request},
+        view::{Item, Pane, Subject},
+    },
+    wire::{Kind, RawExt},
+};
+
+impl App {
+    /// Exactly what the pane shows.
+    pub(super) fn copy(&mut self, session: &Session) {
+        let view = &self.view;
+        let input = |call| ("the input", session.effective_input(call).get().to_owned());
+        let result = |call| {
+            session.latest_result(call).map_or_else(|| input(call), |result| ("the result", result.text.to_string()))
+        };
+        let copied = match (view.subject(session), view.focus, view.item(session)) {
+            _ if view.raw => view.block(session).map(|block| ("the JSON", session.body(block).get().to_owned())),
+            (Subject::Code(code), Pane::Conversation | Pane::Main, _) => Some(("the code", session.source(code).text)),
+            (Subject::Code(code), Pane::Output, _) => {
+                session.output(code).map(|output| ("the output", output.stdout + &output.stderr))
+            }
+            (_, Pane::Calls, _) => view.call(session).map(input),
+            _ if view.call(session).is_some() => view.call(session).map(result),
+            (_, _, Some(Item::Entry(Entry::Block(block)))) if session.blocks[block].kind == Kind::Text => {
+                Some(("the text", session.text_of_run(block)))
+            }
+            (_, _, Some(Item::Entry(Entry::Block(block)))) => {
+                let body = session.body(block);
+                Some(("the block", body.field("thinking").unwrap_or(&body).display().into_owned()))
+            }
+            (_, _, Some(Item::Entry(Entry::Notice(notice)))) => {
+                Some(("the notice", session.notices[notice].text().to_owned()))
+            }
+            _ => None,
+        };
+        self.send_to_clipboard(copied);
+    }
+
+    /// The selection as an export tells it.
+    pub(super) fn share(&mut self, session: &Session) {
+        let listed = if let Some(Item::Entry(entry)) = self.view.item(session) { Some(entry) } else { None };
+        let markdown = self.view.block(session).map(Entry::Block).or(listed).and_then(|entry| {
+            let mut out = Vec::new();
+            report::write_markdown(session, Some(entry), Privacy::Redacted, &mut out).ok()?;
+            Some(("it as redacted Markdown", String::from_utf8(out).ok()?.trim_start().to_owned()))
+        });
+        self.send_to_clipboard(markdown);
+    }
+
+    fn send_to_clipboard(&mut self, copied: Option<(&str, String)>) {
+        let Some((what, copied)) = copied else { return self.warn("There is nothing to copy here.") };
+        self.tell(format!("Sent {what} ({}) to the terminal's clipboard.", text::bytes(copied.len() as u64)));
+        self.requests.push(Request::Copy(copied));
+    }
+}
