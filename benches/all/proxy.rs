@@ -1,14 +1,22 @@
 //! The proxy beside mitmdump and nginx, and the replay server.
 
 use std::{
+    convert::Infallible,
     net::{TcpListener, TcpStream},
     process::Stdio,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use axum::{
+    body::Body,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
 use bytes::Bytes;
 use callscope::net::{Loopback, read_body};
 use fastrand::Rng;
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use crate::{
@@ -22,7 +30,6 @@ use crate::{
 };
 
 const EVENTS: usize = 2000;
-const REQUESTS: usize = 40;
 
 /// Requests of about `bytes` that share their history and each end in a new message.
 fn requests(bytes: usize) -> impl Iterator<Item = Bytes> {
@@ -35,9 +42,28 @@ fn requests(bytes: usize) -> impl Iterator<Item = Bytes> {
     })
 }
 
+/// How upstream sends its events, chosen by the request's query.
+const PACES: [(&str, &str, usize); 3] =
+    [("burst", "events in one burst", 40), ("apart", "a write for each event", 40), ("paced", "events 1 ms apart", 3)];
+
+async fn answer(frames: Arc<[Bytes]>, request: Request) -> Response {
+    let pace = request.uri().query().unwrap_or_default().to_owned();
+    read_body(request.into_body()).await.unwrap();
+    let (is_apart, is_paced) = (pace == "apart", pace == "paced");
+    let events = stream::iter(frames.to_vec()).enumerate().then(move |(n, frame)| async move {
+        if is_paced && n > 0 {
+            tokio::time::sleep(Duration::from_micros(1)).await;
+        } else if is_apart {
+            tokio::task::yield_now().await;
+        }
+        Ok::<_, Infallible>(frame)
+    });
+    ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
+}
+
 /// The delay to the first event of each.
-async fn exchange(url: &str, bodies: impl Iterator<Item = Bytes>, pause: Duration) -> Vec<Duration> {
-    let url = format!("{url}/v1/messages").parse().unwrap();
+async fn exchange(url: &str, pace: &str, bodies: impl Iterator<Item = Bytes>, pause: Duration) -> Vec<Duration> {
+    let url = format!("{url}/v1/messages?{pace}").parse().unwrap();
     let (client, mut delays) = (callscope::net::http_client(&url).unwrap(), Vec::new());
     for body in bodies {
         let start = Instant::now();
@@ -62,25 +88,9 @@ fn peer(home: &Home, program: &str, args: impl Fn(u16) -> Vec<String>) -> Option
 pub fn run() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let upstream = |events: usize| {
-        let frames: Vec<Bytes> = deltas(events).split_inclusive("\n\n").map(|frame| frame.to_owned().into()).collect();
-        let frames = std::sync::Arc::new(frames);
-        let answer = move |request: axum::extract::Request| {
-            let frames = frames.clone();
-            async move {
-                read_body(request.into_body()).await.unwrap();
-                // Each event is written by itself, as the API's are.
-                let one_by_one =
-                    futures_util::StreamExt::then(futures_util::stream::iter(frames.to_vec()), |frame| async {
-                        tokio::task::yield_now().await;
-                        Ok::<_, std::convert::Infallible>(frame)
-                    });
-                axum::response::IntoResponse::into_response((
-                    [("content-type", "text/event-stream")],
-                    axum::body::Body::from_stream(one_by_one),
-                ))
-            }
-        };
-        runtime.block_on(Loopback::start(0, answer)).unwrap()
+        let frames: Arc<[Bytes]> =
+            deltas(events).split_inclusive("\n\n").map(|frame| frame.to_owned().into()).collect();
+        runtime.block_on(Loopback::start(0, move |request| answer(frames.clone(), request))).unwrap()
     };
     let api = upstream(EVENTS);
     let home = Home::with_api(&api.base_url);
@@ -109,17 +119,21 @@ pub fn run() {
         ("mitmdump", mitmdump),
         ("nginx", nginx),
     ];
-    for bytes in [20_000, 2_000_000] {
+    for ((pace, what, count), bytes) in PACES.into_iter().flat_map(|pace| [(pace, 20_000), (pace, 2_000_000)]) {
+        println!("{} kB request, {what}", bytes / 1000);
         let delay = |url: &str| {
-            percentile(runtime.block_on(exchange(url, requests(bytes).take(REQUESTS), Duration::from_millis(20))), 50)
+            percentile(
+                runtime.block_on(exchange(url, pace, requests(bytes).take(count), Duration::from_millis(20))),
+                50,
+            )
         };
         let direct = delay(&api.base_url);
         for (name, proxy) in proxies.iter().filter_map(|(name, proxy)| Some((name, proxy.as_ref()?))) {
             let before = cpu_of(proxy.child.id());
             let (added, cpu) = (delay(&proxy.url).saturating_sub(direct), cpu_of(proxy.child.id()) - before);
             row(
-                &format!("{} kB request, {name}", bytes / 1000),
-                format!("adds {} to the first event; {} of CPU", ms(added), ms(cpu / REQUESTS as u32)),
+                &format!("  {name}"),
+                format!("adds {} to the first event; {} of CPU", ms(added), ms(cpu / count as u32)),
             );
         }
     }
@@ -128,7 +142,7 @@ pub fn run() {
     let home = Home::with_api(&api.base_url);
     let (proxy, mut bodies) = (ours(&home, &["--record", "--session", "s.jsonl"]).unwrap(), requests(20_000));
     for (done, more) in [(1000, 1000), (10_000, 9000)] {
-        runtime.block_on(exchange(&proxy.url, bodies.by_ref().take(more), Duration::ZERO));
+        runtime.block_on(exchange(&proxy.url, "burst", bodies.by_ref().take(more), Duration::ZERO));
         row(
             &format!("memory after {done} requests of 20 kB"),
             format!("{:.1} MB", megabytes_of(proxy.child.id(), "VmRSS")),
@@ -137,6 +151,9 @@ pub fn run() {
     let server = Server::start(&mut home.command(&["serve", "s.jsonl"]));
     row(
         "serve, first event of one of 10,000 responses",
-        ms(percentile(runtime.block_on(exchange(&server.url, requests(20_000).take(500), Duration::ZERO)), 50)),
+        ms(percentile(
+            runtime.block_on(exchange(&server.url, "burst", requests(20_000).take(500), Duration::ZERO)),
+            50,
+        )),
     );
 }

@@ -73,9 +73,8 @@ fn write_hit(
     if lines.is_empty() {
         return Ok(());
     }
-    let fields = block.fields();
-    let field = |name| fields.iter().find(|(key, _)| key == name).and_then(|(_, value)| value.text());
-    let (kind, name, id) = (field("type"), field("name"), field("id").or_else(|| field("tool_use_id")));
+    let [kind, name, id, answered] = block.pick(["type", "name", "id", "tool_use_id"]).map(|field| field?.text());
+    let id = id.or(answered);
     let what =
         one_line(&[&kind, &name, &id].into_iter().flatten().map(|part| &**part).collect::<Vec<_>>().join(" "), CELLS);
     let file_shown = one_line(file, usize::MAX);

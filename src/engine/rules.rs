@@ -121,7 +121,7 @@ impl Policy {
     }
 
     pub fn judge(&self, gate: GateKind, tool: &str, aliases: &[String], input: &Value) -> Verdict {
-        let (mut strictest, mut doubt): (Option<(Action, usize)>, Option<(Action, usize)>) = (None, None);
+        let [mut strictest, mut doubt]: [Option<(Action, usize)>; 2] = [None; 2];
         for (index, rule) in self.rules.iter().enumerate() {
             let Some(action) = rule.action(gate).filter(|action| rule.names(tool, aliases, action.reach())) else {
                 continue;

@@ -76,21 +76,23 @@ pub fn scan<T: Send>(
 fn read_chunk<'a>(file: &LogFile, range: Range<u64>, buffer: &'a mut Vec<u8>) -> io::Result<Chunk<'a>> {
     // From one byte earlier, to see whether a line starts right at the beginning; and a little
     // further, where the last line most likely ends.
-    let from = range.start.saturating_sub(1);
-    let owned = (range.end - from) as usize;
-    let mut wanted = owned + (8 << 10);
-    if buffer.len() > 8 * wanted {
-        *buffer = Vec::new();
+    let before = range.start.saturating_sub(1);
+    let usual = (range.end - before) as usize + (8 << 10);
+    if !(usual..2 * usual).contains(&buffer.len()) {
+        *buffer = vec![0; usual];
     }
+    // Some processors copy several times faster when source and destination lie alike in a cache line.
+    let from = before.saturating_sub(before.wrapping_sub(buffer.as_ptr().addr() as u64) % 64);
+    let (lead, owned, mut wanted) = ((before - from) as usize, (range.end - from) as usize, usual);
     let read_more = |filled: usize, wanted: usize, buffer: &mut Vec<u8>| {
         buffer.resize(buffer.len().max(wanted), 0);
         file.fill(from + filled as u64, &mut buffer[filled..wanted]).map(|read| filled + read)
     };
     let mut filled = read_more(0, wanted, buffer)?;
     let mut searched = filled.min(owned - 1);
-    let start = match memchr::memchr(b'\n', &buffer[..searched]) {
+    let start = match memchr::memchr(b'\n', &buffer[lead.min(searched)..searched]) {
         _ if range.start == 0 => 0,
-        Some(newline) => newline + 1,
+        Some(newline) => lead + newline + 1,
         None => return Ok(Chunk { offset: range.end, bytes: &[] }),
     };
     let end = loop {

@@ -10,9 +10,9 @@ use std::{
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::formats::blocks_in_line;
+use super::{chunks::MAX_LINE_BYTES, formats::blocks_in_line};
 use crate::{
-    session::Bodies,
+    session::BodySource,
     wire::{GZIP_MAGIC, Json, Span},
 };
 
@@ -81,34 +81,46 @@ impl LogFile {
         Ok(bytes)
     }
 
-    pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut filled = 0;
-        while filled < buffer.len() {
-            let (rest, at) = (&mut buffer[filled..], offset + filled as u64);
-            #[cfg(unix)]
-            let read = std::os::unix::fs::FileExt::read_at(&self.file, rest, at)?;
-            #[cfg(windows)]
-            let read = std::os::windows::fs::FileExt::seek_read(&self.file, rest, at)?;
-            if read == 0 {
-                break;
-            }
-            filled += read;
+    pub fn fill(&self, offset: u64, mut buffer: &mut [u8]) -> io::Result<usize> {
+        let (mut source, mut filled) = (ReadFrom(&self.file, offset), 0);
+        while !buffer.is_empty()
+            && let read @ 1.. = source.read(buffer)?
+        {
+            (buffer, filled) = (&mut buffer[read..], filled + read);
         }
         Ok(filled)
     }
 
-    pub fn line(&self, span: Span) -> Option<String> {
-        String::from_utf8(self.read(span.offset, span.len.get() as usize).ok()?).ok()
+    /// From `offset` to the end of its line.
+    pub fn line(&self, offset: u64) -> Option<String> {
+        let mut line = String::new();
+        BufReader::new(ReadFrom(&self.file, offset).take(MAX_LINE_BYTES as u64)).read_line(&mut line).ok()?;
+        Some(line)
     }
 }
 
-impl Bodies for LogFile {
+/// Reads on from an offset without moving the file's own position, which threads share.
+struct ReadFrom<'a>(&'a File, u64);
+
+impl Read for ReadFrom<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        #[cfg(unix)]
+        let read = std::os::unix::fs::FileExt::read_at(self.0, buffer, self.1)?;
+        #[cfg(windows)]
+        let read = std::os::windows::fs::FileExt::seek_read(self.0, buffer, self.1)?;
+        self.1 += read as u64;
+        Ok(read)
+    }
+}
+
+impl BodySource for LogFile {
     fn fetch(&self, span: Span) -> Json {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let known = recent.iter().position(|(offset, _)| *offset == span.offset).and_then(|place| recent.remove(place));
-        let line = known
-            .unwrap_or_else(|| (span.offset, self.line(span).map(|line| blocks_in_line(&line)).unwrap_or_default()));
-        let block = line.1.get(span.index as usize).cloned();
+        let line = known.unwrap_or_else(|| {
+            (span.offset, self.line(span.offset).map(|line| blocks_in_line(line.trim_ascii_end())).unwrap_or_default())
+        });
+        let block = line.1.get(span.index).cloned();
         recent.push_front(line);
         recent.truncate(RECENT_LINES);
         block.unwrap_or_else(|| crate::wire::text_block("[the file has changed, and this part is gone]"))

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Log, Pattern};
 use crate::{
     session::{BlockIx, CallIx, Ix, Session},
-    wire::{Body, Kind, Span},
+    wire::{Kind, Span},
 };
 
 /// How much of a file is searched at a time when going backwards.
@@ -53,8 +53,9 @@ impl<'a> Finder<'a> {
     fn last(self, pattern: &Pattern, mut blocks: std::ops::Range<usize>) -> Option<BlockIx> {
         let mut found = None;
         while found.is_none() && !blocks.is_empty() {
-            let window =
-                self.span(blocks.end - 1).and_then(|end| self.position(end.offset.checked_sub(BACK_WINDOW)?, 0).into());
+            let window = self
+                .span(blocks.end - 1)
+                .and_then(|end| self.position(Span { offset: end.offset.checked_sub(BACK_WINDOW)?, index: 0 }).into());
             let start = window.unwrap_or(0).max(blocks.start);
             self.each(pattern, start..blocks.end, |block| {
                 found = Some(block);
@@ -80,7 +81,7 @@ impl<'a> Finder<'a> {
             .map_or(0, |before| before.offset.min(first.offset).saturating_sub(64));
         // A file that can no longer be read has no more matches.
         let _ = log.search(pattern, from..last.offset + 1, |hit| {
-            let position = self.position(hit.span.offset, hit.span.index);
+            let position = self.position(hit.span);
             !(blocks.contains(&position) && self.span(position) == Some(hit.span)) || take(BlockIx::at(position))
         });
     }
@@ -94,17 +95,13 @@ impl<'a> Finder<'a> {
     }
 
     fn span(self, position: usize) -> Option<Span> {
-        match self.session.blocks.rows().get(position)?.body {
-            Body::Span(span) => Some(span),
-            Body::Inline(_) => None,
-        }
+        self.session.bodies.span(self.session.blocks.rows().get(position)?.body)
     }
 
     /// The first block that lies at or after this place in the file.
-    fn position(self, offset: u64, index: u32) -> usize {
-        self.session.blocks.rows().partition_point(
-            |block| matches!(block.body, Body::Span(span) if (span.offset, span.index) < (offset, index)),
-        )
+    fn position(self, place: Span) -> usize {
+        let bodies = &self.session.bodies;
+        self.session.blocks.rows().partition_point(|block| bodies.span(block.body).is_some_and(|span| span < place))
     }
 }
 

@@ -57,7 +57,7 @@ pub fn encode_record(record: &Record, out: &mut Vec<u8>) -> serde_json::Result<(
 pub(super) fn parse(json: &str, offset: Option<u64>, out: &mut impl FnMut(Item)) -> serde_json::Result<()> {
     let not_a_record = match serde_json::from_str::<Record>(json) {
         Ok(mut record) => {
-            offset.into_iter().for_each(|offset| record.leave_bodies_at(offset, json.len()));
+            offset.into_iter().for_each(|offset| record.leave_bodies_at(offset));
             out(Item::Record(record));
             return Ok(());
         }

@@ -3,7 +3,8 @@
 
 use std::{collections::HashSet, fmt};
 
-use super::formats::{Item, describe, exchange::Exchange, transcript::LineId};
+use super::formats::{Item, describe, exchange::Exchange};
+use super::seen::SeenLines;
 use crate::{
     session::{
         Cause, Event, ExchangeId, Failure, NewMessage, Problem, Record, ThreadId, Threader, Time,
@@ -43,34 +44,6 @@ pub struct Linker {
     /// Where replies go that come with no request of their own.
     thread: ThreadId,
     exchanges: u32,
-}
-
-/// Finds repeated lines in about eight bytes a line. Nearly all lines are later than every line
-/// before them, so those are new for certain, and are kept sorted by time at no cost.
-#[derive(Default)]
-struct SeenLines {
-    rising: Vec<(u32, u32)>,
-    others: HashSet<LineId>,
-}
-
-impl SeenLines {
-    fn insert(&mut self, id: LineId, at: Option<Time>) -> bool {
-        let key = at.map(|at| ((at.millis() / 1000) as u32, id.0.0 as u32));
-        let Some(key @ (second, _)) = key else { return self.others.insert(id) };
-        let is_latest = self.rising.last().is_none_or(|&(last, _)| last <= second);
-        let end =
-            if is_latest { self.rising.len() } else { self.rising.partition_point(|&(other, _)| other <= second) };
-        let same_second = || self.rising[..end].iter().rev().take_while(|&&(other, _)| other == second);
-        if same_second().any(|&other| other == key) {
-            return false;
-        }
-        // A crowded second would make the search above long.
-        if !is_latest || same_second().count() >= 64 {
-            return self.others.insert(id);
-        }
-        self.rising.push(key);
-        true
-    }
 }
 
 impl Linker {

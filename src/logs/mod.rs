@@ -13,6 +13,7 @@ mod library;
 mod linker;
 mod reader;
 mod search;
+mod seen;
 
 use std::{
     io,

@@ -124,7 +124,7 @@ impl Pattern {
             for (index, block) in json.into_iter().flat_map(blocks_in_line).enumerate() {
                 let lines = self.lines_in(&block);
                 if !lines.is_empty() {
-                    hits.push(Hit { line, span: Span::new(offset, text.len(), index), block, lines });
+                    hits.push(Hit { line, span: Span { offset, index }, block, lines });
                 }
             }
             from = start;

@@ -124,9 +124,9 @@ impl Ledger {
             if let Some(journal) = &self.journal {
                 let (start, offset) = (self.unsaved.len(), journal.size());
                 encode(&record, &mut self.unsaved);
-                let len = self.unsaved.len() - start;
+
                 if self.keep == Keep::InFile && matches!(record.event, Event::Message(_)) && self.flush() {
-                    record.leave_bodies_at(offset + start as u64, len - 1);
+                    record.leave_bodies_at(offset + start as u64);
                 }
             }
             self.fold(record);

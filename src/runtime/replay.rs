@@ -15,6 +15,7 @@ use crate::{
 
 /// Smaller logs are read before the first screen.
 const READ_AT_ONCE_BYTES: u64 = 2 << 20;
+const FIRST_SCREEN_WAIT: Duration = Duration::from_millis(15);
 const FOLLOW_POLL: Duration = Duration::from_millis(150);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,11 +68,14 @@ impl Replay {
         Ok(Self { log, whole, tail: None, player: None, batches, size, offset: 0, following, epoch: 0, trouble: None })
     }
 
-    /// So that the first screen has something on it.
+    /// So that the first screen has something on it, unless the first lines are huge.
     pub async fn first_batch(&mut self) {
-        while self.is_indexing() && self.whole.blocks.rows().is_empty() && !self.following {
-            self.changed().await;
-        }
+        let limit = tokio::time::Instant::now() + FIRST_SCREEN_WAIT;
+        while self.is_indexing()
+            && self.whole.blocks.rows().is_empty()
+            && !self.following
+            && tokio::time::timeout_at(limit, self.changed()).await.is_ok()
+        {}
     }
 
     fn is_indexing(&self) -> bool {

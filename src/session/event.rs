@@ -49,10 +49,10 @@ pub struct Record {
 
 impl Record {
     /// Drops a message's bodies, which can be read again from the line at `offset`.
-    pub fn leave_bodies_at(&mut self, offset: u64, len: usize) {
+    pub fn leave_bodies_at(&mut self, offset: u64) {
         if let Event::Message(message) = &mut self.event {
             for (index, block) in message.content.iter_mut().enumerate() {
-                block.body = Body::Span(Span::new(offset, len, index));
+                block.body = Body::Span(Span { offset, index });
             }
         }
     }

@@ -108,6 +108,7 @@ impl Session {
     }
 
     fn add_block(&mut self, message: MessageIx, Block { summary, body }: Block) {
+        let body = self.bodies.keep(body);
         let block = self.blocks.push(StoredBlock { kind: summary.kind, message, call: None, body, next: None });
         let previous = self.messages[message].last_block.replace(block);
         match previous {

@@ -4,6 +4,7 @@
 //! through [`Bodies`] when it is looked at.
 
 mod advice;
+mod bodies;
 mod calls;
 pub mod check;
 mod clocks;
@@ -29,6 +30,7 @@ use std::{
 };
 
 pub use advice::WayBack;
+pub use bodies::{Bodies, BodyRef, BodySource};
 pub use calls::{CallStatus, Tally};
 pub use clocks::{Clocks, DEFAULT_CALL_TIMEOUT};
 pub use event::*;
@@ -44,14 +46,9 @@ pub use threader::Threader;
 pub use time::Time;
 pub use totals::{Activity, Totals};
 
-use crate::wire::{Body, CallKind, IdKey, Json, Kind, Role, Span, Tokens};
+use crate::wire::{CallKind, IdKey, Json, Kind, Role, Tokens};
 
 pub const MAX_PROBLEMS: usize = 10_000;
-
-/// Fetches the bodies that were left in their file.
-pub trait Bodies: Send + Sync {
-    fn fetch(&self, span: Span) -> Json;
-}
 
 #[derive(Default)]
 pub struct Session {
@@ -60,6 +57,7 @@ pub struct Session {
     pub threads: IndexMap<ThreadId, Thread>,
     pub messages: Table<MessageIx, Message>,
     pub blocks: Table<BlockIx, StoredBlock>,
+    pub bodies: Bodies,
     pub calls: Table<CallIx, Call>,
     pub replies: Table<ReplyIx, ReplyStats>,
     pub notices: Table<NoticeIx, Notice>,
@@ -85,7 +83,6 @@ pub struct Session {
     message_ids: table::KeyMap<MessageIx>,
     call_ids: table::KeyMap<CallIx>,
     sites: Mutex<HashMap<CallIx, CodeSites>>,
-    bodies: Option<Arc<dyn Bodies>>,
 }
 
 #[derive(Debug)]
@@ -110,7 +107,7 @@ pub struct StoredBlock {
     pub message: MessageIx,
     /// The call that this block is, or answers.
     pub call: Option<CallIx>,
-    pub body: Body,
+    pub body: BodyRef,
     next: Option<BlockIx>,
 }
 
@@ -169,8 +166,8 @@ impl Notice {
 }
 
 impl Session {
-    pub fn with_bodies(bodies: Arc<dyn Bodies>) -> Self {
-        Self { bodies: Some(bodies), ..Self::default() }
+    pub fn with_bodies(source: Arc<dyn BodySource>) -> Self {
+        Self { bodies: Bodies::in_file(source), ..Self::default() }
     }
 
     /// A thread that nothing has happened in yet is empty.
@@ -180,11 +177,7 @@ impl Session {
     }
 
     pub fn body(&self, block: BlockIx) -> Json {
-        match (&self.blocks[block].body, &self.bodies) {
-            (Body::Inline(json), _) => json.clone(),
-            (Body::Span(span), Some(bodies)) => bodies.fetch(*span),
-            (Body::Span(_), None) => Json::default(),
-        }
+        self.bodies.fetch(self.blocks[block].body)
     }
 
     pub fn blocks_of(&self, message: MessageIx) -> impl Iterator<Item = BlockIx> {

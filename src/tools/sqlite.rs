@@ -103,7 +103,7 @@ fn rows_as_json(connection: &Connection, sql: &str) -> anyhow::Result<String> {
             .map(|n| if n == 1 { name.to_owned() } else { format!("{name}_{n}") })
             .find(|name| taken.insert(name.clone()))
     };
-    let keys: Vec<Json> = statement.column_names().into_iter().filter_map(unique).map(|name| Json::of(&name)).collect();
+    let keys: Vec<Json> = statement.column_names().filter_map(unique).map(|name| Json::of(&name)).collect();
     let (mut rows, mut out) = (statement.query([])?, b"[".to_vec());
     while let Some(row) = rows.next()? {
         out.extend_from_slice(if out.len() == 1 { b"{" } else { b",{" });

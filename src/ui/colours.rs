@@ -23,13 +23,15 @@ const MAX_KEPT: usize = 128;
 /// For each line, its tokens.
 pub type Lines = Arc<Vec<Vec<(usize, Token)>>>;
 
+type Worker = (Sender<Source>, mpsc::UnboundedReceiver<(Source, Lines)>);
+
 #[derive(Default)]
 pub struct Colours {
     /// Grows whenever colours arrive.
     pub generation: u64,
     done: HashMap<IdKey, Lines>,
     latest: Option<(Source, Lines)>,
-    worker: Option<(Sender<Source>, mpsc::UnboundedReceiver<(Source, Lines)>)>,
+    worker: Option<Worker>,
     busy: bool,
 }
 
@@ -67,7 +69,7 @@ impl Colours {
     }
 }
 
-fn start_worker() -> (Sender<Source>, mpsc::UnboundedReceiver<(Source, Lines)>) {
+fn start_worker() -> Worker {
     let ((asker, sources), (results, receiver)) = (channel::<Source>(), mpsc::unbounded_channel());
     std::thread::spawn(move || {
         // The finished lines of the last source, so that a stream costs only its new lines.

@@ -4,7 +4,6 @@ use std::{
     borrow::Cow,
     fmt,
     hash::{BuildHasher, RandomState},
-    num::NonZeroU32,
     sync::{Arc, LazyLock},
 };
 
@@ -136,18 +135,10 @@ impl BlockHead<'_> {
 }
 
 /// Block number `index` of the log line at `offset`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
     pub offset: u64,
-    pub len: NonZeroU32,
-    pub index: u32,
-}
-
-impl Span {
-    /// Readers refuse lines long before their length or block count could overflow.
-    pub fn new(offset: u64, len: usize, index: usize) -> Self {
-        Self { offset, len: NonZeroU32::new(len as u32).unwrap_or(NonZeroU32::MIN), index: index as u32 }
-    }
+    pub index: usize,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -211,15 +202,9 @@ pub fn content_blocks(content: &Raw) -> Vec<Json> {
 
 /// Who wrote a message of a request, and its blocks.
 pub fn message_parts(message: &Raw) -> (Role, Vec<Block>) {
-    let (mut role, mut blocks) = (Role::Other, Vec::new());
-    for (key, value) in message.fields() {
-        match &*key {
-            "role" => role = value.read().unwrap_or(role),
-            "content" => blocks = content_blocks(value),
-            _ => {}
-        }
-    }
-    (role, blocks.into_iter().map(Block::from).collect())
+    let [role, content] = message.pick(["role", "content"]);
+    let blocks = content.map(content_blocks).unwrap_or_default();
+    (role.and_then(Raw::read).unwrap_or(Role::Other), blocks.into_iter().map(Block::from).collect())
 }
 
 /// A result's `content` as text. What is not text is named in brackets.
@@ -269,10 +254,10 @@ impl ToolResult {
 
     /// Reads a `tool_result` block, or the result block of a server tool.
     pub fn of_block(block: &Raw) -> Self {
-        let content = block.field("content");
+        let [content, is_error] = block.pick(["content", "is_error"]);
         Self {
             text: content.map(content_text).unwrap_or_default().into(),
-            is_error: block.field("is_error").is_some_and(|flag| flag.get() == "true"),
+            is_error: is_error.is_some_and(|flag| flag.get() == "true"),
             blocks: content.filter(|content| content.is_array()).map(Json::from),
         }
     }

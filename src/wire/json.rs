@@ -7,8 +7,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use bstr::ByteSlice;
 use memchr::memmem::Finder;
-
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{MapAccess, Visitor},
@@ -121,10 +121,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
                 f.write_str("a string")
             }
             fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Text<'de>, E> {
-                Ok(Text(String::from_utf8_lossy(bytes)))
+                Ok(Text(bytes.to_str_lossy()))
             }
             fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text<'de>, E> {
-                Ok(Text(String::from_utf8_lossy(bytes).into_owned().into()))
+                Ok(Text(bytes.to_str_lossy().into_owned().into()))
             }
         }
         deserializer.deserialize_bytes(Lossy)
@@ -180,9 +180,16 @@ pub trait RawExt {
         self.is_object().then(|| self.read::<Fields>()).flatten().map(|fields| fields.0).unwrap_or_default()
     }
 
+    /// Several fields in one pass.
+    fn pick<const N: usize>(&self, names: [&str; N]) -> [Option<&Raw>; N] {
+        let fields = self.fields();
+        names.map(|name| {
+            fields.iter().rfind(|(key, _)| key == name).map(|(_, value)| *value).filter(|value| value.get() != "null")
+        })
+    }
+
     fn field(&self, name: &str) -> Option<&Raw> {
-        let (_, value) = self.fields().into_iter().rfind(|(key, _)| key == name)?;
-        (value.get() != "null").then_some(value)
+        self.pick([name])[0]
     }
 
     fn text_at(&self, name: &str) -> Option<Cow<'_, str>> {

@@ -1,5 +1,6 @@
 //! Server-sent events: framing in both directions, and a reply as the events that would carry it.
 
+use bstr::ByteSlice;
 use serde_json::json;
 
 use super::{Block, Json, Kind, Object, RawExt, ReplyInfo};
@@ -38,7 +39,7 @@ impl SseDecoder {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
         } else if (line.is_empty() || line.starts_with(b"event:")) && !self.data.is_empty() {
-            on_data(&String::from_utf8_lossy(&self.data));
+            on_data(&self.data.to_str_lossy());
             self.data.clear();
         }
         self.line.clear();

@@ -79,7 +79,7 @@ fn every_config_theme_and_session_loads() {
     }
     examples("toml theme")
         .iter()
-        .for_each(|theme| drop(Theme::load("mine", Some(&home.write("mine.toml", theme).path(""))).unwrap()));
+        .for_each(|theme| _ = Theme::load("mine", Some(&home.write("mine.toml", theme).path(""))).unwrap());
     examples("json")
         .iter()
         .for_each(|session| assert_eq!((load(session).problem_count, load(session).messages.rows().len()), (0, 1)));

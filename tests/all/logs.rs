@@ -158,6 +158,25 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn repeated_lines_count_once_whatever_their_order() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut all: Vec<_> = (0..200).map(|n| transcript_line(n + rng.usize(..3), None, text("x"))).collect();
+    all.iter_mut().enumerate().for_each(|(n, line)| line["uuid"] = n.to_string().into());
+    let first = lines(&all);
+    rng.shuffle(&mut all);
+    assert_eq!(load(&(first + &lines(&all))).blocks.rows().len(), all.len());
+}
+
+#[test]
+fn each_of_many_blocks_on_one_line_is_fetched() {
+    let mut line = transcript_line(1, None, text(""));
+    let blocks: Vec<_> = (0..600).map(|n| text(&n.to_string())).collect();
+    line["message"]["content"] = json!(blocks);
+    let session = load(&lines(&[line]));
+    assert!(session.blocks.indexes().map(|block| session.body(block)).eq(blocks.iter().map(Json::of)));
+}
+
+#[test]
 fn a_transcript_counts_each_message_and_call_once() {
     let stats = stats_json(&load(&lines(&[transcript(), transcript()].concat())));
     assert_eq!(

@@ -100,7 +100,7 @@ impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct StringOrBlocks;
         fn block(summary: Summary) -> Block {
-            Block { summary, body: Body::Span(Span::new(0, 0, 0)) }
+            Block { summary, body: Body::Span(Span::default()) }
         }
         impl<'de> Visitor<'de> for StringOrBlocks {
             type Value = Content;
@@ -168,10 +168,9 @@ impl Message<'_> {
     fn into_event(self, role: Role, json: &str, offset: Option<u64>) -> NewMessage {
         let mut blocks = self.content.blocks;
         match offset {
-            Some(offset) => blocks
-                .iter_mut()
-                .enumerate()
-                .for_each(|(index, block)| block.body = Body::Span(Span::new(offset, json.len(), index))),
+            Some(offset) => {
+                blocks.iter_mut().enumerate().for_each(|(index, block)| block.body = Body::Span(Span { offset, index }))
+            }
             None => blocks = blocks_in_line(json).into_iter().map(Block::from).collect(),
         }
         // The client's placeholder for an error or an interruption: no response of the API's.
@@ -227,8 +226,7 @@ impl Log {
     }
 
     fn agent_id(&self, session: &Session, call: CallIx) -> Option<String> {
-        let Body::Span(span) = session.blocks[session.calls[call].result?].body else { return None };
-        let line = self.file.line(span)?;
+        let line = self.file.line(session.bodies.span(session.blocks[session.calls[call].result?].body)?.offset)?;
         let id = serde_json::from_str::<&Raw>(&line).ok()?.field("toolUseResult")?.text_at("agentId")?.into_owned();
         // It becomes part of a path.
         id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_').then_some(id)

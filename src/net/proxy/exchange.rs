@@ -96,10 +96,13 @@ impl Exchange {
         let (mut decoder, mut assembler, mut replies) = (SseDecoder::default(), Assembler::default(), Vec::new());
         // Only whole events are passed on, so that a ping or an error can follow any of them.
         let (mut unsent, mut read, mut received, mut held, mut open) = (BytesMut::new(), 0, 0, false, true);
+        let relay = self.relay.clone();
+        let mut client_left = std::pin::pin!(relay.client_left());
         while open {
             let chunk = tokio::select! {
+                biased;
                 chunk = response.chunk() => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
-                () = self.relay.client_left(), if !held && replies.is_empty() => return Err((502, "The client gave up.".into())),
+                () = &mut client_left, if !held && replies.is_empty() => return Err((502, "The client gave up.".into())),
             };
             open = chunk.is_some();
             received += chunk.as_ref().map_or(0, Bytes::len);

@@ -150,9 +150,8 @@ impl Checker {
 
     fn client_result(&mut self, summary: &Summary, json: &Json, at: Place) {
         let was_running = self.running.remove(&summary.id);
-        let fields = json.fields();
-        let field = |name| fields.iter().find(|(key, _)| key == name).map(|(_, value)| *value);
-        if field("status").and_then(Raw::text).as_deref() == Some("running") {
+        let [status, content] = json.pick(["status", "content"]);
+        if status.and_then(Raw::text).as_deref() == Some("running") {
             self.running.insert(summary.id);
         }
         let Some(call) = self.unanswered.swap_remove(&summary.id) else {
@@ -171,11 +170,7 @@ impl Checker {
         }
         if call.caller == Caller::Code {
             self.cached_programmatic(json, at);
-            if field("content")
-                .into_iter()
-                .flat_map(Raw::items)
-                .any(|part| part.text_at("type").as_deref() != Some("text"))
-            {
+            if content.into_iter().flat_map(Raw::items).any(|part| part.text_at("type").as_deref() != Some("text")) {
                 self.error(
                     "programmatic-result-not-text",
                     at,

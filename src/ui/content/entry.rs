@@ -65,7 +65,7 @@ fn write_block(doc: &mut Doc, colours: &mut Colours, session: &Session, block: B
             let (who, ink) = label::speaker(session, block);
             doc.put(who, ink).line(aside, Ink::Warning).indent(INDENT);
             let text = session.text_of_run(block);
-            if message.role == Role::Assistant {
+            if message.role == Role::Assistant && text.len() <= markdown::MAX_BYTES {
                 markdown::write(doc, colours, &text, INDENT);
                 write_citations(doc, session, block);
                 write_tally(doc, session, block);
@@ -132,7 +132,7 @@ fn write_citations(doc: &mut Doc, session: &Session, first: BlockIx) {
 
 /// Our own count goes beside a final answer, which may claim more than happened.
 fn write_tally(doc: &mut Doc, session: &Session, block: BlockIx) {
-    let rest = session.blocks_from(Some(block)).skip_while(|&later| session.blocks[later].kind == Kind::Text).next();
+    let rest = session.blocks_from(Some(block)).find(|&later| session.blocks[later].kind != Kind::Text);
     if rest.is_none() && session.origin.is_some() {
         output::tally(doc, session, session.calls_of_turn(Some(session.blocks[block].message)));
     }

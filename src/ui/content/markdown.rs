@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Longer text is shown as it is.
-const MAX_BYTES: usize = 256 << 10;
+pub const MAX_BYTES: usize = 256 << 10;
 
 struct Writer<'a> {
     doc: &'a mut Doc,

@@ -155,7 +155,7 @@ fn cells_of(session: &Session, call: CallIx, columns: &mut indexmap::IndexSet<St
     merged.into_iter().collect()
 }
 
-fn lay_out(cells: &Vec<(usize, String)>, widths: &[usize], ink: Ink) -> Doc {
+fn lay_out(cells: &[(usize, String)], widths: &[usize], ink: Ink) -> Doc {
     let cell = |column| cells.iter().find(|(own, _)| *own == column).map_or("", |(_, cell)| cell);
     let wrapped: Vec<Vec<&str>> = widths
         .iter()
