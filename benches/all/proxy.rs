@@ -44,7 +44,7 @@ fn requests(bytes: usize) -> impl Iterator<Item = Bytes> {
 
 /// How upstream sends its events, chosen by the request's query.
 const PACES: [(&str, &str, usize); 3] =
-    [("burst", "events in one burst", 40), ("apart", "a write for each event", 40), ("paced", "events 1 ms apart", 3)];
+    [("burst", "events in one burst", 40), ("apart", "a write for each event", 40), ("paced", "events 1 ms apart", 5)];
 
 async fn answer(frames: Arc<[Bytes]>, request: Request) -> Response {
     let pace = request.uri().query().unwrap_or_default().to_owned();

@@ -78,9 +78,10 @@ fn read_chunk<'a>(file: &LogFile, range: Range<u64>, buffer: &'a mut Vec<u8>) ->
     // further, where the last line most likely ends.
     let before = range.start.saturating_sub(1);
     let usual = (range.end - before) as usize + (8 << 10);
-    if !(usual..2 * usual).contains(&buffer.len()) {
-        *buffer = vec![0; usual];
+    if buffer.len() > 8 * CHUNK_BYTES as usize {
+        *buffer = Vec::new();
     }
+    buffer.resize(buffer.len().max(usual), 0);
     // Some processors copy several times faster when source and destination lie alike in a cache line.
     let from = before.saturating_sub(before.wrapping_sub(buffer.as_ptr().addr() as u64) % 64);
     let (lead, owned, mut wanted) = ((before - from) as usize, (range.end - from) as usize, usual);

@@ -1,7 +1,9 @@
 //! Reading upstream's answer to one request, and passing it on as far as the run gate allows.
 
+use std::{future::poll_fn, task::Poll};
+
 use axum::{body::Body, http::header};
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use tokio::sync::oneshot;
 
 use super::{Farewell, Hold, Relay, Traffic, end_to_end, unreachable};
@@ -9,6 +11,22 @@ use crate::{
     net::client::MAX_RESPONSE_BYTES,
     wire::{ApiError, Assembled, Assembler, CallKind, DraftChange, Kind, Raw, Reply, SseDecoder, unpack},
 };
+
+/// Events that have already arrived together are passed on together, up to about this much.
+const BURST_BYTES: usize = 4 << 10;
+
+/// Lets the connection's task run once. `yield_now` would also poll the system, for every event.
+async fn others_have_run() {
+    let mut polled = false;
+    poll_fn(|context| match std::mem::replace(&mut polled, true) {
+        true => Poll::Ready(()),
+        false => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await;
+}
 
 pub struct Exchange {
     pub relay: Relay,
@@ -98,16 +116,22 @@ impl Exchange {
         let (mut unsent, mut read, mut received, mut held, mut open) = (BytesMut::new(), 0, 0, false, true);
         let relay = self.relay.clone();
         let mut client_left = std::pin::pin!(relay.client_left());
+        let mut passable = 0;
         while open {
             let chunk = tokio::select! {
                 biased;
-                chunk = response.chunk() => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
+                chunk = response.chunk(), if passable < BURST_BYTES => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
+                () = others_have_run(), if passable > 0 => {
+                    self.relay.pass(&unsent.split_to(passable));
+                    (read, passable) = (read - passable, 0);
+                    continue;
+                }
                 () = &mut client_left, if !held && replies.is_empty() => return Err((502, "The client gave up.".into())),
             };
             open = chunk.is_some();
             received += chunk.as_ref().map_or(0, Bytes::len);
             unsent.extend_from_slice(chunk.as_deref().unwrap_or_default());
-            let mut passable = 0;
+
             let mut emit = |assembled, held: &mut bool| match assembled {
                 Assembled::Reply(reply) => replies.push(*reply),
                 Assembled::Draft(change) => {
@@ -126,16 +150,14 @@ impl Exchange {
             }
             if !open {
                 decoder.finish(&mut |data| drop(assembler.push(data, &mut |assembled| emit(assembled, &mut held))));
-                passable = if held || assembler.is_open() { 0 } else { read };
+                passable = if held || assembler.is_open() { passable } else { read };
                 assembler.finish(&mut |assembled| emit(assembled, &mut held));
             }
-            self.relay.pass(&unsent[..passable]);
-            unsent.advance(passable);
-            read -= passable;
             if held {
                 self.relay.hold();
             }
         }
+        self.relay.pass(&unsent.split_to(passable));
         let cut = (502, "Upstream's stream ended before the reply did.".to_owned());
         let (spliced, Some(reply)) = (replies.len() > 1, replies.pop()) else { return Err(cut) };
         let ended_early = reply.breakage == Some(crate::wire::Breakage::EndedEarly);

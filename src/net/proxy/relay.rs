@@ -123,11 +123,7 @@ impl Relay {
                 Some(Err((status, why))) => {
                     return Some((sse_frame(&ApiError::body(ApiError::kind_of(status), &why)).into(), None));
                 }
-                None if !holding => {
-                    receiver.changed().await.ok()?;
-                    // Events that upstream has sent already then share one write. Nothing is waited for.
-                    tokio::task::yield_now().await;
-                }
+                None if !holding => receiver.changed().await.ok()?,
                 None if timeout(PING_EVERY, receiver.changed()).await.is_err() => {
                     return Some((PING.into(), Some(sent)));
                 }

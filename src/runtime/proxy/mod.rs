@@ -3,7 +3,10 @@
 mod admit;
 mod results;
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use admit::Waiting;
 use bytes::Bytes;
@@ -24,6 +27,10 @@ use crate::{
     wire::{Reply, Request, Role},
 };
 
+/// A large request that is only being recorded gets this long to leave, before reading it competes for a core.
+const HEAD_START: Duration = Duration::from_millis(5);
+const LARGE_REQUEST_BYTES: usize = 256 << 10;
+
 type Verdict = oneshot::Sender<Result<(), String>>;
 
 pub struct Proxy {
@@ -36,6 +43,8 @@ pub struct Proxy {
     engine: Engine,
     call_timeout: Option<u32>,
     traffic: mpsc::UnboundedReceiver<Traffic>,
+    /// The next traffic, if it is to be heard only from this time.
+    postponed: Option<(Traffic, Time)>,
     program_output: Option<mpsc::Receiver<OutputLine>>,
     program_exit: Option<LocalBoxFuture<'static, i32>>,
     threader: Threader,
@@ -69,6 +78,7 @@ impl Proxy {
             program: Program::NotOurs,
             output: Output::default(),
             refused_for_want_of_a_person: false,
+            postponed: None,
             program_output: None,
             program_exit: None,
             waiting: Vec::new(),
@@ -106,7 +116,7 @@ impl Proxy {
 
     /// Whether a request is still on its way, or its end has not been heard.
     pub fn is_busy(&self) -> bool {
-        !self.open.is_empty() || !self.traffic.is_empty()
+        !self.open.is_empty() || !self.traffic.is_empty() || self.postponed.is_some()
     }
 
     fn note(&mut self, thread: ThreadId, event: Event) {
@@ -114,6 +124,14 @@ impl Proxy {
     }
 
     fn hear(&mut self, traffic: Traffic) {
+        let is_draft = matches!(traffic, Traffic::Draft(..));
+        self.take_in(traffic);
+        if !is_draft {
+            self.move_on();
+        }
+    }
+
+    fn take_in(&mut self, traffic: Traffic) {
         match traffic {
             Traffic::Request { ticket, body, betas, answer } => {
                 // An identical retry takes the place of its first try, so that only one goes upstream.
@@ -224,12 +242,14 @@ impl Handle for Proxy {
     fn changed(&mut self) -> LocalBoxFuture<'_, ()> {
         async {
             tokio::select! {
-                Some(traffic) = self.traffic.recv() => {
-                    let is_draft = matches!(traffic, Traffic::Draft(..));
-                    self.hear(traffic);
-                    if !is_draft {
-                        self.move_on();
+                Some(traffic) = self.traffic.recv(), if self.postponed.is_none() => match &traffic {
+                    Traffic::Forwarded { pieces, .. } if pieces.iter().map(Bytes::len).sum::<usize>() > LARGE_REQUEST_BYTES => {
+                        self.postponed = Some((traffic, now() + HEAD_START));
                     }
+                    _ => self.hear(traffic),
+                },
+                () = sleep_until(self.postponed.as_ref().map(|(_, until)| *until)) => {
+                    self.postponed.take().into_iter().for_each(|(traffic, _)| self.hear(traffic));
                 }
                 Some(line) = async { self.program_output.as_mut()?.recv().await } => self.output.push(line),
                 Some(status) = async { Some(self.program_exit.as_mut()?.await) } => (self.program, self.program_exit) = (Program::Exited(status), None),

@@ -12,6 +12,7 @@ use ruff_python_ast::{
 use ruff_text_size::Ranged;
 
 use super::pattern::Pattern;
+use crate::wire::IdKey;
 
 /// Larger programs get no line numbers.
 const MAX_SOURCE_BYTES: usize = 256 << 10;
@@ -23,7 +24,8 @@ pub struct Outline {
     /// Every use of a name, in the order walked. Which names are tools shows only when calls come.
     pub sites: Vec<Site>,
     pub steps: Vec<Step>,
-    by_name: HashMap<String, Vec<usize>>,
+    /// By name and first anchor, so that a call is compared with few of them.
+    index: HashMap<(String, Option<IdKey>), Vec<usize>>,
 }
 
 #[derive(Debug)]
@@ -58,8 +60,9 @@ impl Outline {
 
     /// The sites that name this tool and whose literals agree with this input.
     pub fn fitting(&self, tool: &str, input: &Pattern) -> BTreeSet<usize> {
-        let named = self.by_name.get(tool).into_iter().flatten();
-        named.copied().filter(|&site| self.sites[site].pattern.fits(input)).collect()
+        let anchors = input.anchors().map(Some).chain([None]);
+        let likely = anchors.filter_map(|anchor| self.index.get(&(tool.to_owned(), anchor))).flatten();
+        likely.copied().filter(|&site| self.sites[site].pattern.fits(input)).collect()
     }
 
     pub fn is_floating(&self, site: usize) -> bool {
@@ -105,7 +108,7 @@ impl Walker {
         let Some(id) = name.as_name_expr().map(|name| name.id.to_string()) else { return self.visit_expr(name) };
         let line = self.line_starts.partition_point(|&start| start <= name.start().to_usize()) as u32;
         let pattern = call.map_or(Pattern::Any, |call| Pattern::of_arguments(&call.arguments));
-        self.outline.by_name.entry(id.clone()).or_default().push(self.outline.sites.len());
+        self.outline.index.entry((id.clone(), pattern.anchors().next())).or_default().push(self.outline.sites.len());
         self.outline.sites.push(Site { name: id, line, pattern, floating: self.deferred || !awaited });
     }
 

@@ -3,6 +3,8 @@
 use ruff_python_ast::{Arguments, Expr, FStringPart, InterpolatedStringElement, Number};
 use serde_json::Value;
 
+use crate::wire::IdKey;
+
 #[derive(Debug, PartialEq)]
 pub enum Pattern {
     Any,
@@ -91,6 +93,17 @@ impl Pattern {
                 Self::Dict(fields.into_iter().map(|(key, value)| (key, Self::of_input(value))).collect())
             }
         }
+    }
+
+    /// Stands for each field that is a plain string or number. An input that fits has all of a site's.
+    pub fn anchors(&self) -> impl Iterator<Item = IdKey> {
+        let fields = if let Self::Dict(fields) = self { &fields[..] } else { &[] };
+        fields.iter().filter_map(|(key, value)| match value {
+            Self::Text(text) => Some(IdKey::of((key, text))),
+            // Adding zero turns -0 into 0, which it equals.
+            Self::Number(number) => Some(IdKey::of((key, (number + 0.0).to_bits()))),
+            _ => None,
+        })
     }
 
     pub fn fits(&self, input: &Self) -> bool {
