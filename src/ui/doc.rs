@@ -47,6 +47,8 @@ pub struct Doc {
     line_start: usize,
     indent: usize,
     hang: Option<usize>,
+    /// Where in the current line the spaces start that its wrapped rows keep.
+    margin_start: usize,
 }
 
 impl Doc {
@@ -67,6 +69,12 @@ impl Doc {
     /// The rest of this line, if it wraps, lines up under what is written next.
     pub fn hang(&mut self) -> &mut Self {
         self.hang = Some(text::width(&self.text[self.line_start..]));
+        self
+    }
+
+    /// Like [`Doc::hang`], but past any spaces that the text starts with. What came before must be ASCII.
+    pub fn hang_under_text(&mut self) -> &mut Self {
+        self.margin_start = self.text.len() - self.line_start;
         self
     }
 
@@ -97,7 +105,8 @@ impl Doc {
         let (start, line) = (self.line_start, self.rows.last().map_or(1, |row| row.line + 1));
         let content = &self.text[start..];
         let indent = self.indent.min(self.width / 2);
-        let leading = || content.len() - content.trim_start_matches(' ').len();
+        let after_mark = &content[std::mem::take(&mut self.margin_start)..];
+        let leading = || content.len() - after_mark.trim_start_matches(' ').len();
         let hang = (indent + self.hang.take().unwrap_or_else(leading)).min(self.width / 2);
         let first = text::wrap(content, self.width - indent).next().unwrap_or_default();
         let rest = text::wrap(&content[first.end..], self.width - hang).filter(|row| !row.is_empty());

@@ -247,3 +247,10 @@ fn one_call_is_shared_with_its_code_and_without_secrets() {
     assert_eq!(export("b").expect(0).stdout.trim_start(), shared);
     has(&export("z").expect(2).stderr, "has no call z");
 }
+
+#[test]
+fn an_edit_that_breaks_json_is_compared_with_the_text_as_it_was() {
+    let mut ui = live(&["a"]);
+    ui.press("a").handle.finish("a", r#"{"rows":[1,2],"note":"long enough to be spread"}"#);
+    has(&ui.press("e").type_text("x").press("Ctrl-s").screen(), r#"- {"rows":[1,2]"#);
+}

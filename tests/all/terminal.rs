@@ -22,9 +22,7 @@ fn in_the_demo_an_edited_result_changes_the_refunds_and_the_answer() {
         .send(r#"[{"id": "A-14", "days_late": 30}]"#)
         .send("\x13")
         .at_gate("query · send this result?", "a");
-    term.at_gate("query · may it run?", "a")
-        .wait_for("prints late: A-14, B-23")
-        .at_gate("query · send this result?", "a");
+    term.at_gate("query · may it run?", "a").wait_for("prints B-23 is late").at_gate("query · send this result?", "a");
     term.at_gate("query · may it run?", "A").wait_for("Allow more").send("\x1b[C").at_gate("Enter allows", "\r");
     term.wait_for("order   A-14")
         .pass_gates("refund")

@@ -1,6 +1,9 @@
 //! One call in full: why it waits, its input, its result, and who decided what.
 
-use std::{borrow::Cow, time::Duration};
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
 
 use similar::{ChangeTag, TextDiff};
 
@@ -37,7 +40,7 @@ pub fn breaks_json(original: Option<&str>, changed: &str) -> bool {
     original.is_none_or(|original| as_json(original).is_some()) && as_json(changed).is_none()
 }
 
-pub fn readable(text: &str, cells: usize) -> Cow<'_, str> {
+fn readable(text: &str, cells: usize) -> Cow<'_, str> {
     let json =
         Some(text).filter(|text| text.len() <= MAX_PRETTY_BYTES && text.starts_with(['{', '['])).and_then(as_json);
     json.map_or(text.into(), |json| pretty_json(json, cells).into())
@@ -168,7 +171,7 @@ fn result(doc: &mut Doc, session: &Session, call: CallIx, result: &ToolResult, c
     }
     let width = doc_width(doc);
     match original.filter(|original| original.text != result.text && !gate.is_some_and(|gate| gate.refused)) {
-        Some(original) => diff(doc, &readable(&original.text, width), &readable(&result.text, width)),
+        Some(original) => diff_results(doc, &original.text, &result.text),
         None if result.text.is_empty() => drop(doc.line("(empty)", Ink::Dim)),
         None => drop(doc.clipped(&readable(&result.text, width), Ink::Plain, clip.rows, clip.hint)),
     }
@@ -182,10 +185,18 @@ fn result(doc: &mut Doc, session: &Session, call: CallIx, result: &ToolResult, c
     }
 }
 
+/// Laid out only if both are JSON, or every line would differ.
+pub fn diff_results(doc: &mut Doc, old: &str, new: &str) {
+    match [old, new].map(|text| readable(text, doc_width(doc))) {
+        [Cow::Owned(old), Cow::Owned(new)] => diff(doc, &old, &new),
+        _ => diff(doc, old, new),
+    }
+}
+
 /// All of the new text, with what it replaces.
-pub fn diff(doc: &mut Doc, old: &str, new: &str) {
+fn diff(doc: &mut Doc, old: &str, new: &str) {
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
-    for change in diff.iter_all_inline_changes() {
+    for change in diff.iter_all_inline_changes_deadline(Some(Instant::now() + DIFF_TIME)) {
         let (sign, ink) = match change.tag() {
             ChangeTag::Equal => ("  ", Ink::Plain),
             ChangeTag::Delete => ("- ", Ink::Error),
@@ -194,7 +205,7 @@ pub fn diff(doc: &mut Doc, old: &str, new: &str) {
         if change.tag() != ChangeTag::Equal && doc.anchor == 0 {
             doc.anchor = doc.height();
         }
-        doc.put(sign, ink).hang();
+        doc.put(sign, ink).hang_under_text();
         for (differs, part) in change.iter_strings_lossy() {
             let emphasis = if differs {
                 ratatui::style::Modifier::BOLD | ratatui::style::Modifier::UNDERLINED

@@ -60,13 +60,8 @@ impl App {
                     );
                 }
                 if let Some(tried) = &tried {
-                    let (recorded, width) =
-                        (session.latest_result(call).unwrap_or_default(), doc.width.saturating_sub(2));
-                    call::diff(
-                        doc.line("what if it had returned", Ink::Preview),
-                        &call::readable(&recorded.text, width),
-                        &call::readable(tried, width),
-                    );
+                    let recorded = session.latest_result(call).unwrap_or_default();
+                    call::diff_results(doc.line("what if it had returned", Ink::Preview), &recorded.text, tried);
                     doc.gap();
                 }
                 call::write(doc, session, call, Default::default());
