@@ -41,14 +41,13 @@ pub fn write_calls_json(session: &Session, out: &mut dyn Write) -> io::Result<()
     use crate::wire::RawExt;
     for call in distinct(session) {
         let (stored, body) = (&session.calls[call], session.body(session.calls[call].block));
-        let fields = body.fields();
-        let field = |name| fields.iter().find(|(key, _)| key == name).map(|(_, value)| *value);
+        let [id, input, caller] = body.pick(["id", "input", "caller"]);
         let row = Row {
-            id: (&*field("id").and_then(RawExt::text).unwrap_or_default()).into(),
+            id: (&*id.and_then(RawExt::text).unwrap_or_default()).into(),
             kind: stored.kind.wire_name(),
             name: session.name(call),
-            input: field("input").map(Json::from).unwrap_or_default(),
-            caller: field("caller").and_then(|caller| caller.text_at("tool_id")).map(|id| (&*id).into()),
+            input: input.map(Json::from).unwrap_or_default(),
+            caller: caller.and_then(|caller| caller.text_at("tool_id")).map(|id| (&*id).into()),
             line: session.line_of(call),
             result: result_text(session, call),
             is_error: stored.failed,

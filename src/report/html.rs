@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     session::{CallStatus, Entry, Session},
-    text::{Highlighter, Token, one_line},
+    text::{Highlighter, Token, input_values, one_line},
     wire::{IdKey, Source},
 };
 
@@ -157,10 +157,13 @@ fn render_call(call: &CallPart, anchor: &str, out: &mut String) {
         .first()
         .map(|line| format!("<a href=\"#{anchor}-{line}\">{}</a> ", call.place()))
         .unwrap_or_default();
-    let (status, name, preview) = (call.status, escaped(&call.name), escaped(&one_line(&call.input, 70)));
+    let preview =
+        serde_json::from_str(&call.input).map_or_else(|_| one_line(&call.input, 70), |input| input_values(input, 70));
+    let (status, name, preview) = (call.status, escaped(&call.name), escaped(&preview));
+    let open = if call.stands_alone { " open" } else { "" };
     let word = if matches!(status, CallStatus::Done | CallStatus::NoResult) { "" } else { status.word() };
     *out += &format!(
-        "<details class=\"call\"><summary><span class=\"{}\">{} {word}</span> {place}<b>{name}</b> <span class=\"dim\">{preview}</span></summary><pre>{}</pre>",
+        "<details class=\"call\"{open}><summary><span class=\"{}\">{} {word}</span> {place}<b>{name}</b> <span class=\"dim\">{preview}</span></summary><pre>{}</pre>",
         class(status),
         status.glyph(),
         escaped(&call.input)

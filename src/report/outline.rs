@@ -41,6 +41,8 @@ pub struct CallPart {
     pub result: Option<String>,
     /// What the tool returned, where something else was sent. Only if everything is to be shown.
     pub original: Option<String>,
+    /// The report is about this call.
+    pub stands_alone: bool,
 }
 
 /// Makes a text fit to show: secrets out, and invisible characters visible.
@@ -97,6 +99,7 @@ fn call_part(session: &Session, call: CallIx, privacy: Privacy) -> CallPart {
         name: crate::text::one_line(&privacy.apply(session.name(call)), 128),
         status: session.status(call),
         lines: session.lines_of(call),
+        stands_alone: false,
         input: shown(privacy, &pretty_json(&session.effective_input(call), 100)),
         result: result_text(session, call).map(|result| shown(privacy, &result)),
         original: replaced.and_then(|gate| gate.output.as_ref()).map(|output| shown(privacy, &output.text)),
@@ -129,7 +132,14 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     if let Some(entry) = only {
-        return write_parts(session, &[entry], privacy, out, style.part);
+        let (mut part, mut text) = (part(session, entry, privacy), String::new());
+        match &mut part {
+            Part::Call(call) => call.stands_alone = true,
+            Part::Code { calls, .. } if calls.len() == 1 => calls[0].stands_alone = true,
+            _ => {}
+        }
+        (style.part)(&part, &mut text);
+        return out.write_all(text.as_bytes());
     }
     out.write_all((style.overview)(&title(session, privacy), stat_rows(session)).as_bytes())?;
     for (thread, number) in session.threads.values().zip(1..) {

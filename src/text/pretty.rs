@@ -1,5 +1,6 @@
 //! JSON laid out for reading. Only white space is added: keys, order and numbers stay as they are.
 
+use super::one_line;
 use crate::wire::{Json, Raw, RawExt};
 
 /// Deeper values stay on one line.
@@ -36,4 +37,16 @@ fn write(json: &Raw, depth: usize, used: usize, cells: usize, out: &mut String) 
     out.push('\n');
     out.push_str(&"  ".repeat(depth));
     out.push_str(&text[text.len() - 1..]);
+}
+
+/// An input reads best as its values alone, where there is room for only a line.
+pub fn input_values(input: &Raw, cells: usize) -> String {
+    let values: Vec<_> = input
+        .fields()
+        .into_iter()
+        .filter(|(_, value)| !matches!(value.get(), "false" | "null"))
+        .take(12)
+        .map(|(_, value)| one_line(&value.display(), cells))
+        .collect();
+    one_line(&if input.is_object() { values.join(" · ").into() } else { input.display() }, cells)
 }

@@ -254,3 +254,13 @@ fn an_edit_that_breaks_json_is_compared_with_the_text_as_it_was() {
     ui.press("a").handle.finish("a", r#"{"rows":[1,2],"note":"long enough to be spread"}"#);
     has(&ui.press("e").type_text("x").press("Ctrl-s").screen(), r#"- {"rows":[1,2]"#);
 }
+
+#[test]
+fn without_colour_the_question_is_not_as_dim_as_its_border() {
+    let mut ui = live(&["a"]);
+    let look = callscope::ui::Look { theme: Theme::load("mono", None).unwrap(), ..Default::default() };
+    ui.app = callscope::ui::App::new(look, &callscope::runtime::Handle::scene(&ui.handle), std::time::Instant::now());
+    has(&ui.pass(400).screen(), "may it run? ●");
+    let marks = ui.terminal.backend().buffer().content().iter().filter(|cell| cell.symbol() == "●");
+    assert!(marks.into_iter().all(|cell| !cell.modifier.contains(ratatui::style::Modifier::DIM)));
+}

@@ -56,7 +56,10 @@ fn write_block(doc: &mut Doc, colours: &mut Colours, session: &Session, block: B
             doc.line(&format!(" · {}", status.word()), Ink::Dim).indent(INDENT);
             // While its gate is open, the pane beside the reader has the rest.
             if session.gates.is_open(call) {
-                doc.line(&label::values(&session.effective_input(call), doc.width.saturating_sub(INDENT)), Ink::Dim);
+                doc.line(
+                    &text::input_values(&session.effective_input(call), doc.width.saturating_sub(INDENT)),
+                    Ink::Dim,
+                );
                 return;
             }
             return call::write(doc, session, call, clip);

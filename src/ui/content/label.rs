@@ -4,7 +4,7 @@ use crate::{
     session::{BlockIx, CallIx, CallStatus, DraftBlock, Entry, NoticeKind, Session},
     text::{self, one_line},
     ui::theme::Ink,
-    wire::{Kind, Raw, RawExt, Role, Source},
+    wire::{Kind, RawExt, Role, Source},
 };
 
 /// More than any list is wide.
@@ -85,22 +85,10 @@ pub fn code_status(session: &Session, code: CallIx) -> CallStatus {
     first_waiting.map_or(session.status(code), |call| session.status(call))
 }
 
-/// An input reads best as its values alone; the detail pane has the keys.
-pub fn values(input: &Raw, cells: usize) -> String {
-    let values: Vec<_> = input
-        .fields()
-        .into_iter()
-        .filter(|(_, value)| !matches!(value.get(), "false" | "null"))
-        .take(12)
-        .map(|(_, value)| one_line(&value.display(), cells))
-        .collect();
-    one_line(&if input.is_object() { values.join(" · ").into() } else { input.display() }, cells)
-}
-
 pub fn of_call(session: &Session, call: CallIx) -> Label {
     Label {
         mark: Some(session.status(call)),
-        ..label(session.name(call), Ink::Function, &values(&session.effective_input(call), CELLS))
+        ..label(session.name(call), Ink::Function, &text::input_values(&session.effective_input(call), CELLS))
     }
 }
 

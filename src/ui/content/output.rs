@@ -82,7 +82,7 @@ pub fn preview(doc: &mut Doc, session: &Session, preview: &Preview, from: Option
         print(doc, made.printed);
         doc.put("  calls  ", Ink::Dim).hang().put(&made.name, Ink::Function).put(" ", Ink::Plain);
         let room = doc.width.saturating_sub(10 + text::width(&made.name));
-        doc.line(&super::label::values(&made.input, room.max(40) * 3), Ink::String);
+        doc.line(&text::input_values(&made.input, room.max(40) * 3), Ink::String);
     }
     print(doc, usize::MAX);
     match &run.end {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use crate::{
     report,
     runtime::Output,
-    session::{Activity, Session, Time},
+    session::{Activity, ReplyStats, Session, Time},
     text::{self, pad},
     ui::{doc::Doc, theme::Ink},
-    wire::{Kind, Role},
+    wire::{Kind, Role, Tokens},
 };
 
 /// The tables show the latest rows of a longer session.
@@ -81,23 +81,28 @@ fn responses(doc: &mut Doc, session: &Session) {
     doc.put("Responses", Ink::Title).line(if count > MAX_ROWS { " · the latest" } else { "" }, Ink::Dim);
     doc.line(
         &format!(
-            "{:>6} {:>7} {:>7} {:>10} {:>11} {:>5} {:>8}",
+            "{:>6} {:>7} {:>7} {:>12} {:>13} {:>6} {:>8}",
             "#", "in", "out", "cache read", "cache write", "hit", "cost"
         ),
         Ink::Dim,
     );
-    for (n, reply) in session.replies.rows().iter().enumerate().skip(count.saturating_sub(MAX_ROWS)) {
+    let numbered: Vec<_> = session.replies.rows().iter().enumerate().skip(count.saturating_sub(MAX_ROWS)).collect();
+    let is_free = |reply: &ReplyStats| reply.tokens == Tokens::default();
+    for run in numbered.chunk_by(|(_, one), (_, next)| is_free(one) && is_free(next)) {
+        let (n, reply) = run[0];
+        if is_free(reply) {
+            let more = if run.len() > 1 { format!("to {}: ", n + run.len()) } else { "  ".into() };
+            doc.line(&format!("{:>6} {more}no tokens, as when only code runs", n + 1), Ink::Dim);
+            continue;
+        }
         let tokens = reply.tokens;
         let [input, output, read, write] =
             [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write].map(u64::from);
-        let Some(hit) = (read * 100).checked_div(input + read + write) else {
-            doc.line(&format!("{:>6}   no tokens: only code ran", n + 1), Ink::Dim);
-            continue;
-        };
+        let hit = (read * 100).checked_div(input + read + write).unwrap_or(0);
         let [input, output, read, write] = [input, output, read, write].map(text::count);
         let cost = session.totals.cost().map_or("?".to_owned(), |_| reply.cost.to_string());
         doc.line(
-            &format!("{:>6} {input:>7} {output:>7} {read:>10} {write:>11} {hit:>4}% {cost:>8}", n + 1),
+            &format!("{:>6} {input:>7} {output:>7} {read:>12} {write:>13} {hit:>5}% {cost:>8}", n + 1),
             Ink::Plain,
         );
     }

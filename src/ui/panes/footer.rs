@@ -176,9 +176,7 @@ fn overlay_hints(overlay: &Overlay) -> &'static [(&'static str, &'static str)] {
             Purpose::Message => &[("Enter", "send"), ("Ctrl-j", "new line"), ("Esc", "close")],
             Purpose::Search | Purpose::Filter | Purpose::Reason { .. } => &[("Enter", "confirm"), ("Esc", "cancel")],
         },
-        Overlay::Allow(_) => {
-            &[("Enter", "allow"), ("Space", "tick"), ("Tab", "what"), ("←→", "run / run and send"), ("Esc", "cancel")]
-        }
+        Overlay::Allow(_) => &[("Enter", "allow"), ("↑↓", "move"), ("Space", "tick"), ("Esc", "cancel")],
         Overlay::Menu(_) => &[("↑↓", "move"), ("Enter", "choose"), ("Esc", "close")],
         Overlay::Page(..) => &[("↑↓", "scroll"), ("Esc", "close")],
     }

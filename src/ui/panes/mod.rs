@@ -14,7 +14,7 @@ use std::{ops::Range, time::Instant};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Margin, Rect},
-    style::Style,
+    style::{Style, Stylize},
     text::{Line, Span},
     widgets::{Block, BorderType, Clear},
 };
@@ -41,7 +41,8 @@ pub fn bordered(frame: &mut Frame, theme: &Theme, area: Rect, title: Vec<Span>, 
     let block = Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(theme[border])
-        .title(title)
+        // A title would otherwise be as dim as its border.
+        .title(title.not_dim())
         .style(theme[Ink::Text]);
     frame.render_widget(Clear, area);
     frame.render_widget(block, area);

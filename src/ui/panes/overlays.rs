@@ -81,11 +81,7 @@ impl App {
             (Purpose::WhatIfNew { tool, input }, _) => format!("{tool} {}", input.get()),
             (_, call) => call
                 .map(|call| {
-                    format!(
-                        "{} {}",
-                        session.name(call),
-                        crate::ui::content::label::values(&session.effective_input(call), 200)
-                    )
+                    format!("{} {}", session.name(call), text::input_values(&session.effective_input(call), 200))
                 })
                 .unwrap_or_default(),
         };
@@ -184,8 +180,11 @@ impl App {
         } else {
             ("Enter allows ○", Ink::Dim)
         };
-        let inner = self.window(frame, body, "Allow more", Some(remark));
-        let choices = table.choices(session);
+        let (choices, docs) = (table.choices(session), table.table(session, body.width.saturating_sub(8).into()));
+        let height_of = |docs: &[Doc]| docs.iter().map(Doc::height).sum::<usize>();
+        // No taller than it needs to be, so that the code stays in sight.
+        let height = (choices.len() + 5 + height_of(&docs[1..])).min(body.height.into()) as u16;
+        let inner = self.window(frame, Rect { y: body.bottom() - height, height, ..body }, "Allow more", Some(remark));
         let [top, heading, rows] = Layout::vertical([
             Constraint::Length(choices.len() as u16 + 2),
             Constraint::Length(1),
@@ -201,7 +200,8 @@ impl App {
         for (n, (choice, text)) in choices.iter().enumerate() {
             frame.render_widget(
                 Line::from(vec![
-                    self.span(if n == 0 { " allow  " } else { "        " }, Ink::Title),
+                    self.span(if n == 0 { " Tab" } else { "    " }, Ink::Key),
+                    self.span(if n == 0 { "  allow  " } else { "         " }, Ink::Title),
                     radio(*choice == table.choice, text),
                 ]),
                 row_of(top, n),
@@ -209,14 +209,14 @@ impl App {
         }
         frame.render_widget(
             Line::from(vec![
-                self.span(" to     ", Ink::Title),
+                self.span(" ← →", Ink::Key),
+                self.span("     to  ", Ink::Title),
                 radio(!table.and_send, "run"),
                 radio(table.and_send, "run and send"),
             ]),
             row_of(top, choices.len()),
         );
 
-        let docs = table.table(session, inner.width.saturating_sub(6).into());
         self.draw_item(frame, heading, 0, &docs[0], "      ", false);
         if table.rows.is_empty() {
             return;
@@ -231,7 +231,6 @@ impl App {
             );
             y += self.draw_item(frame, rows, y, &docs[n + 1], &marker, n == table.cursor);
         }
-        let height_of = |docs: &[Doc]| docs.iter().map(Doc::height).sum();
         self.draw_overflow(frame, rows, height_of(&docs[1..=first]), height_of(&docs[1..]));
     }
 }
