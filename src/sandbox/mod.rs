@@ -29,6 +29,7 @@ const MODULES: [(&str, &str); 4] = [
 pub struct Python {
     executable: PathBuf,
     /// Where its modules and shared libraries are.
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
     paths: Vec<PathBuf>,
 }
 

@@ -131,3 +131,18 @@ fn rerun_gives_each_verdict() {
     home.write("c.toml", "python = 'no-such-python'");
     assert_eq!(rerun(&["log", "--config", "c.toml"])["verdict"], "unsupported");
 }
+
+#[test]
+fn on_another_python_only_errors_that_every_version_has_are_believed() {
+    let mut runner = runner();
+    let mut on_another = |source: &str| {
+        preview(&mut runner, &format!("__caught__.__globals__['State'].is_containers_python = False\n{source}"))
+    };
+    for statement in ["import asyncio; asyncio.Missing", "import datetime; datetime.date.fromisoformat('x')"] {
+        has(on_another(statement).refusal().unwrap(), "the container has 3.11");
+        has(on_another(&caught(statement)).refusal().unwrap(), "the container has 3.11");
+    }
+    for statement in ["import json; json.loads('denied')", "{}['key']", "raise ValueError('no')"] {
+        assert!(matches!(on_another(statement).run.end, End::Raised { .. }), "{statement}");
+    }
+}

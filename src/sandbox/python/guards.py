@@ -14,6 +14,8 @@ import ctypes
 import datetime
 import gc
 import importlib
+import json
+import opcode
 import os
 import random
 import re
@@ -22,6 +24,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+FILE = "<cell>"
 CLOCK = "it reads the clock"
 RANDOMNESS = "it uses unseeded randomness"
 FILES = "it uses the container's files"
@@ -30,10 +33,14 @@ TIMING = "the order in which its tasks finish depends on timing"
 INSTALLATION = tuple(os.path.join(path, "") for path in sys.path if path)
 ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
 REFUSED_EVENTS = ("socket.", "subprocess.", "os.", "shutil.", "ctypes.", "tempfile.", "builtins.input")
+OTHER_PYTHON = f"this is Python {sys.version_info[0]}.{sys.version_info[1]}, and the container has 3.11"
+#: Errors about the data, which no change to the language or its library brings about.
+SAME_IN_EVERY_PYTHON = (LookupError, json.JSONDecodeError, ZeroDivisionError, TimeoutError, StopIteration, SystemExit)
 
 
 class State:
     stop: Callable[[str], NoReturn] | None = None
+    is_containers_python = sys.version_info[:2] == (3, 11)
     #: Modules read clocks and files as they load, and that is not the program's doing.
     importing = 0
     #: Generators that nobody seeded, each with a way to read its state and what that was.
@@ -181,11 +188,23 @@ def arm(stop: Callable[[str], NoReturn], sources: list[str]) -> None:
             source,
         ):
             give_up(MACHINE)
+        if not State.is_containers_python and (used := re.search(r"\b(?:import|from) (calendar|enum)\b", source)):
+            give_up(f"{used[1]} prints differently between versions; {OTHER_PYTHON}")
 
 
 def check_text(text: str) -> None:
     if ADDRESS.search(text):
         give_up("it shows a memory address")
+
+
+def is_raised_on_purpose(error: BaseException) -> bool:
+    """Whether it comes from a `raise` in the program itself."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace is None or (code := trace.tb_frame.f_code).co_filename != FILE:
+        return False
+    return opcode.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
 
 
 def check_exception(error: BaseException | None) -> None:
@@ -194,6 +213,10 @@ def check_exception(error: BaseException | None) -> None:
         give_up("it needs more memory or stack than the sandbox has")
     if isinstance(error, ImportError) or (isinstance(error, OSError) and error.errno):
         give_up(f"it needs something that is not available here ({error})")
+    if error and not (
+        State.is_containers_python or isinstance(error, SAME_IN_EVERY_PYTHON) or is_raised_on_purpose(error)
+    ):
+        give_up(f"it meets {error!r} here, but {OTHER_PYTHON}")
     for inner in getattr(error, "exceptions", ()):
         check_exception(inner)
 

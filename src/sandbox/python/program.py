@@ -15,10 +15,10 @@ from typing import Any, NoReturn
 
 import guards
 import sets
+from guards import FILE
 
 Json = dict[str, Any]
 OUTPUT_CHARS = 4 << 20
-FILE = "<cell>"
 
 
 def unsupported(reason: str) -> Json:
@@ -88,7 +88,7 @@ class Cell:
     def run(self, variables: Json) -> Json:
         sys.stdout, sys.stderr = self.stdout, Output()
         try:
-            tree = ast.fix_missing_locations(guards.Watch().visit(sets.rewrite(parse(self.spec["code"]))))
+            tree = ast.fix_missing_locations(guards.Watch().visit(sets.rewrite(ast.parse(self.spec["code"], FILE))))
             code = compile(tree, FILE, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if awaitable := eval(code, variables):
                 asyncio.run(awaitable)
@@ -101,18 +101,9 @@ class Cell:
         return self.outcome({"finished": {}})
 
 
-def parse(code: str) -> ast.Module:
-    try:
-        return ast.parse(code, FILE)
-    except SyntaxError:
-        if sys.version_info[:2] != (3, 11):
-            guards.give_up("this Python cannot parse it, and is not the container's 3.11")
-        raise
-
-
 def describe(error: BaseException) -> Json:
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE]
-    text = "".join(traceback.format_exception_only(error)).strip()
+    text = "".join(traceback.format_exception_only(type(error), error)).strip()
     guards.check_text(text)
     return {"error": text, "line": lines[-1] if lines else getattr(error, "lineno", None)}
 
@@ -159,7 +150,7 @@ class Builtins(dict[str, Any]):
     tools_known = True
 
     def __missing__(self, name: str) -> NoReturn:
-        if not self.tools_known or name in sys.stdlib_module_names:
+        if not self.tools_known or name in getattr(sys, "stdlib_module_names", [name]):
             guards.give_up(f"it uses `{name}`, which may be a tool or already defined in the container")
         raise KeyError(name)
 
