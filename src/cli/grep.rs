@@ -9,7 +9,7 @@ use super::{Outcome, Status, args::GrepArgs, json_line, print, say, summary::loa
 use crate::{
     logs::{Log, Pattern, PatternOptions},
     text::{one_line, plural},
-    wire::{Raw, RawExt},
+    wire::{Raw, RawExt, text_block},
 };
 
 /// How much of a long line is shown before its match, and in all.
@@ -39,14 +39,23 @@ pub fn grep(args: &GrepArgs) -> Outcome {
                 };
                 let mut depths = std::collections::HashMap::new();
                 session.messages.indexes().try_for_each(|message| {
-                    let depth = session.messages[message].parent.map_or(0, |parent| depths[&parent] + 1);
+                    let depth = session.messages[message]
+                        .parent
+                        .and_then(|parent| depths.get(&parent))
+                        .map_or(0, |depth| depth + 1);
                     depths.insert(message, depth);
                     session.blocks_of(message).map(|block| session.body(block)).enumerate().try_for_each(
                         |(index, block)| {
                             report(format!("messages.{depth}.content.{index}"), &block, pattern.lines_in(&block))
                         },
                     )
-                })
+                })?;
+                session
+                    .notices
+                    .rows()
+                    .iter()
+                    .map(|notice| text_block(notice.text()))
+                    .try_for_each(|block| report("notice".into(), &block, pattern.lines_in(&block)))
             })
         });
         match searched {

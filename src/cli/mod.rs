@@ -46,16 +46,13 @@ type Outcome = anyhow::Result<Status>;
 pub fn main() -> ExitCode {
     secrets::shield_process();
     let outcome = dispatch(Cli::parse());
-    let is_closed_pipe = |error: &anyhow::Error| {
-        error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    };
     ExitCode::from(match outcome {
         Ok(Status::Fine) => 0,
         Ok(Status::Failed) => 1,
         Ok(Status::NeedsPerson) => 3,
         Ok(Status::Signal(number)) => 128 + number,
         Ok(Status::Program(status)) => u8::try_from(status).unwrap_or(1),
-        Err(error) if is_closed_pipe(&error) => 0,
+
         Err(error) => {
             say(format_args!("callscope: {error:#}"));
             2
@@ -115,9 +112,11 @@ fn say(line: impl Display) {
 
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    write(&mut out)?;
-    out.flush()?;
-    Ok(Status::Fine)
+    match write(&mut out).and_then(|()| out.flush()) {
+        // A reader that has seen enough is no error, and the command still ends with its own status.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(Status::Fine),
+    }
 }
 
 fn json_line(out: &mut dyn Write, value: &impl serde::Serialize) -> io::Result<()> {

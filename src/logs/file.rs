@@ -22,13 +22,15 @@ const MAX_SPOOL_BYTES: u64 = 16 << 30;
 const RECENT_LINES: usize = 6;
 
 pub struct LogFile {
+    /// It was unpacked, or came through a pipe.
+    pub(super) is_copy: bool,
     file: File,
     recent: Mutex<VecDeque<(u64, Vec<Json>)>>,
 }
 
 impl From<File> for LogFile {
     fn from(file: File) -> Self {
-        Self { file, recent: Mutex::default() }
+        Self { is_copy: false, file, recent: Mutex::default() }
     }
 }
 
@@ -42,7 +44,7 @@ impl LogFile {
     pub fn spool(source: impl Read) -> io::Result<Self> {
         let file = tempfile::tempfile()?;
         Self::copy(BufReader::with_capacity(1 << 16, source), &file)?;
-        Ok(file.into())
+        Ok(Self { is_copy: true, ..file.into() })
     }
 
     /// Returns once the first line is there.

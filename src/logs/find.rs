@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::{Log, Pattern};
 use crate::{
-    session::{BlockIx, CallIx, Ix, Session},
-    wire::{Kind, Span},
+    session::{BlockIx, CallIx, Entry, Ix, Session},
+    wire::{Json, Kind, Span},
 };
 
 /// How much of a file is searched at a time when going backwards.
@@ -29,7 +29,28 @@ impl<'a> Finder<'a> {
         Self { session, log: log.filter(|log| log.is_indexed()) }
     }
 
-    /// The nearest match beyond `from`, going round at the end.
+    /// The nearest block or notice beyond `from` that matches, going round at the end.
+    pub fn next_entry(self, pattern: &Pattern, from: Option<Entry>, direction: Direction) -> Option<Entry> {
+        let notices = &self.session.notices;
+        // A notice stands before the block that came next.
+        let order = |entry: Entry| match entry {
+            Entry::Block(block) => (block.position(), usize::MAX),
+            Entry::Notice(notice) => (notices[notice].next_block.position(), notice.position()),
+        };
+        let from_block = from.and_then(|from| match (from, direction) {
+            (Entry::Notice(_), Direction::Forward) => order(from).0.checked_sub(1).map(BlockIx::at),
+            _ => Some(BlockIx::at(order(from).0)),
+        });
+        let matching = notices.indexes().filter(|&notice| pattern.regex.is_match(notices[notice].text()));
+        let found = matching.map(Entry::Notice).chain(self.next(pattern, from_block, direction).map(Entry::Block));
+        let from = from.map(order);
+        match direction {
+            Direction::Forward => found.min_by_key(|&entry| (Some(order(entry)) <= from, order(entry))),
+            Direction::Back => found.max_by_key(|&entry| (Some(order(entry)) < from, order(entry))),
+        }
+    }
+
+    /// The same, among blocks alone.
     pub fn next(self, pattern: &Pattern, from: Option<BlockIx>, direction: Direction) -> Option<BlockIx> {
         let count = self.session.blocks.rows().len();
         match direction {
@@ -79,19 +100,38 @@ impl<'a> Finder<'a> {
             .checked_sub(1)
             .and_then(|before| self.span(before))
             .map_or(0, |before| before.offset.min(first.offset).saturating_sub(64));
+        let calls = self.session.calls.indexes().take(if self.session.origin.is_some() { usize::MAX } else { 0 });
+        let gated = calls.map(|call| self.session.calls[call].block).filter(|block| blocks.contains(&block.position()));
+        let (mut at_gates, mut go_on) = (gated.filter(|&block| self.matches_at_gate(pattern, block)).peekable(), true);
         // A file that can no longer be read has no more matches.
         let _ = log.search(pattern, from..last.offset + 1, |hit| {
             let position = self.position(hit.span);
-            !(blocks.contains(&position) && self.span(position) == Some(hit.span)) || take(BlockIx::at(position))
+            if blocks.contains(&position) && self.span(position) == Some(hit.span) {
+                let block = BlockIx::at(position);
+                go_on = std::iter::from_fn(|| at_gates.next_if(|&gated| gated < block)).chain([block]).all(&mut take);
+            }
+            go_on
         });
+        _ = go_on && at_gates.all(take);
     }
 
     fn matches(self, pattern: &Pattern, block: BlockIx) -> bool {
+        !pattern.lines_in(&self.session.body(block)).is_empty() || self.matches_at_gate(pattern, block)
+    }
+
+    /// What a call's gate holds and history does not: an edited input, and results that were not sent.
+    fn matches_at_gate(self, pattern: &Pattern, block: BlockIx) -> bool {
         let session = self.session;
-        let unsent = session.blocks[block].call.filter(|&call| session.calls[call].result.is_none());
-        let waiting = unsent.and_then(|call| session.gates.get(call)?.result());
-        waiting.is_some_and(|result| pattern.regex.is_match(&result.text))
-            || !pattern.lines_in(&session.body(block)).is_empty()
+        let call = session.blocks[block].call.filter(|&call| session.calls[call].block == block);
+        let Some((call, gate)) = call.and_then(|call| Some((call, session.gates.get(call)?))) else { return false };
+        let is_sent = session.calls[call].result.is_some();
+        let results = [
+            gate.output.as_ref().filter(|_| !is_sent || gate.written.is_some()),
+            gate.written.as_ref().filter(|_| !is_sent),
+        ];
+        let mut texts =
+            results.into_iter().flatten().map(|result| Json::of(&result.text)).chain(gate.edited_input.clone());
+        texts.any(|text| !pattern.lines_in(&text).is_empty())
     }
 
     fn span(self, position: usize) -> Option<Span> {

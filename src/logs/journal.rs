@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{LogFile, formats::Item};
 use crate::{
-    session::{Event, Origin, Record, ThreadId, Time},
-    wire::{Raw, RawExt},
+    session::{Event, GateStep, Origin, Record, ThreadId, Time},
+    wire::{Json, Object, Raw, RawExt},
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -41,7 +41,7 @@ impl Header {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        format!("{}\n", crate::wire::Json::of(self).get()).into_bytes()
+        format!("{}\n", Json::of(self).get()).into_bytes()
     }
 }
 
@@ -71,6 +71,31 @@ pub(super) fn parse(json: &str, offset: Option<u64>, out: &mut impl FnMut(Item))
         None => return Err(not_a_record),
     });
     Ok(())
+}
+
+/// The text of a line that is no message, in the shape of a block so that it can be searched.
+pub(super) fn as_block(line: &str) -> Option<Json> {
+    let (kind, call, content) = match serde_json::from_str::<Record>(line).ok()?.event {
+        Event::Gate { call, step } => match *step {
+            GateStep::Finished { result, .. } => ("tool_output", Some(call), Json::of(&result.text)),
+            GateStep::ResultWritten { result } => ("written_result", Some(call), Json::of(&result.text)),
+            GateStep::Refused { result, .. } => ("refusal", Some(call), Json::of(&result.text)),
+            GateStep::InputEdited { input } => ("edited_input", Some(call), input?),
+            _ => return None,
+        },
+        Event::RequestFailed(failure) => ("error", None, Json::of(&failure.message)),
+        Event::Settings(settings) => ("settings", None, Json::of(&settings.body)),
+        Event::Queued { text } => ("queued", None, Json::of(&text)),
+        Event::Note { text } | Event::Undelivered { why: text } | Event::CodeStopped { reason: text, .. } => {
+            ("note", None, Json::of(&text))
+        }
+        _ => return None,
+    };
+    let mut block = Object::default();
+    block.set("type", Json::of(&kind));
+    call.iter().for_each(|call| block.set("id", Json::of(call)));
+    block.set("input", content);
+    Some(Json::of(&block))
 }
 
 pub struct Journal {

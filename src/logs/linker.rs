@@ -35,6 +35,8 @@ pub struct Linker {
     pub first_problem: Option<Problem>,
     /// Whether anything at all was understood.
     pub understood: bool,
+    /// The log is being followed, so a reply is worth showing before it is whole.
+    pub shows_drafts: bool,
     assembler: Assembler,
     threader: Threader,
     seen_lines: SeenLines,
@@ -97,7 +99,13 @@ impl Linker {
     fn stream_event(&mut self, data: &str, place: Place, at: Option<Time>, skew_ms: i64) {
         let mut replies = Vec::new();
         let was_open = self.assembler.is_open();
-        let pushed = self.assembler.push(data, &mut |assembled| replies.extend(assembled.into_reply()));
+        let pushed = self.assembler.push(data, &mut |assembled| match assembled {
+            Assembled::Reply(reply) => replies.push(*reply),
+            Assembled::Draft(change) if self.shows_drafts => {
+                self.records.push(Record { at, thread: self.thread, event: Event::Draft(change) })
+            }
+            Assembled::Draft(_) => {}
+        });
         match pushed {
             Err(error) => self.problem(place, describe(&error)),
             Ok(()) if was_open || self.assembler.is_open() || !replies.is_empty() => self.understood = true,

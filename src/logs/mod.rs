@@ -105,6 +105,12 @@ impl Log {
         Ok(records)
     }
 
+    /// While the path names the open file, its size lies between that file's just before and just after.
+    fn was_replaced(&self) -> bool {
+        let named = || self.path.as_ref().filter(|_| !self.file.is_copy)?.metadata().ok().map(|named| named.len());
+        matches!((self.file.size(), named(), self.file.size()), (Ok(before), Some(named), Ok(after)) if !(before..=after).contains(&named))
+    }
+
     fn io_error(&self, error: io::Error) -> LogError {
         LogError::Io { name: self.name.clone(), error }
     }

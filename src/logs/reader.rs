@@ -81,7 +81,12 @@ impl Reader {
 
     /// Reads the whole lines that were added since the last time.
     pub fn read_more(&mut self, sink: Sink) -> Result<(), LogError> {
-        self.read_lines(false, sink)
+        self.linker.shows_drafts = true;
+        self.read_lines(false, sink)?;
+        if self.log.was_replaced() {
+            return Err(self.log.unusable("another file has taken its name. Open it again to follow that one"));
+        }
+        Ok(())
     }
 
     /// A session of only the first lines, if the log is one whose lines stand by themselves.
@@ -129,8 +134,10 @@ impl Reader {
             return Err(log.unusable("the file got shorter while it was being read"));
         }
         let parse = |mut chunk: Chunk| {
-            if !to_the_end {
-                chunk.bytes = &chunk.bytes[..memchr::memrchr(b'\n', chunk.bytes).map_or(0, |last| last + 1)];
+            let (ended, last) = chunk.bytes.split_at(memchr::memrchr(b'\n', chunk.bytes).map_or(0, |last| last + 1));
+            // A last line with no line feed may still be growing, unless it is a whole object.
+            if !to_the_end && !(last.ends_with(b"}") && serde_json::from_slice::<&Raw>(last).is_ok()) {
+                chunk.bytes = ended;
             }
             parse_chunk(&log, keep, &chunk)
         };

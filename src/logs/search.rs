@@ -3,7 +3,7 @@
 //! The pattern is rewritten to match every way that JSON could spell a match. Only the lines where
 //! that is found are parsed, and the real pattern then decides on their decoded strings.
 
-use std::{borrow::Cow, io, ops::Range};
+use std::{borrow::Cow, io, ops::Range, sync::LazyLock};
 
 use regex::{Regex, RegexBuilder, bytes};
 use regex_syntax::hir::{Class, Hir, HirKind};
@@ -12,6 +12,7 @@ use super::{
     Log,
     chunks::{self, Chunk, trimmed},
     formats::blocks_in_line,
+    journal,
 };
 use crate::wire::{Json, Raw, RawExt, Span, UNICODE_ESCAPE};
 
@@ -19,6 +20,7 @@ use crate::wire::{Json, Raw, RawExt, Span, UNICODE_ESCAPE};
 const NOT_TEXT: [&str; 8] =
     ["type", "caller", "signature", "source", "is_error", "encrypted_content", "encrypted_index", "encrypted_stdout"];
 const MAX_DEPTH: usize = 64;
+static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*""#).expect("the pattern is valid"));
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct PatternOptions {
@@ -103,9 +105,10 @@ impl Pattern {
             lines.push(text[start..end].to_owned());
             from = end + 1;
         }
-        // A result is often JSON itself, with escapes of its own.
-        if lines.len() == found && depth < MAX_DEPTH && text.starts_with(['{', '[']) && text.contains('\\') {
-            serde_json::from_str::<&Raw>(&text).into_iter().for_each(|inner| self.walk(inner, true, depth + 1, lines));
+        // A result often holds JSON itself, with escapes of its own.
+        if lines.len() == found && depth < MAX_DEPTH && text.contains('\\') {
+            let escaped = QUOTED.find_iter(&text).map(|string| string.as_str()).filter(|string| string.contains('\\'));
+            escaped.flat_map(serde_json::from_str::<&Raw>).for_each(|inner| self.walk(inner, true, depth + 1, lines));
         }
     }
 
@@ -121,7 +124,7 @@ impl Pattern {
             let (offset, text) = trimmed(chunk.offset + start as u64, &bytes[start..end]);
             let json =
                 Some(text).filter(|text| self.may_match(text)).and_then(|text| simdutf8::basic::from_utf8(text).ok());
-            for (index, block) in json.into_iter().flat_map(blocks_in_line).enumerate() {
+            for (index, block) in json.into_iter().flat_map(texts_in_line).enumerate() {
                 let lines = self.lines_in(&block);
                 if !lines.is_empty() {
                     hits.push(Hit { line, span: Span { offset, index }, block, lines });
@@ -134,6 +137,12 @@ impl Pattern {
         }
         hits
     }
+}
+
+fn texts_in_line(line: &str) -> Vec<Json> {
+    let mut blocks = blocks_in_line(line);
+    blocks.extend(blocks.is_empty().then(|| journal::as_block(line)).flatten());
+    blocks
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -173,14 +182,13 @@ fn char_spellings(c: char, escapes: Escapes) -> String {
     if c.is_ascii_alphanumeric() || c == ' ' {
         return c.to_string();
     }
-    let units: String =
-        c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\{{1,2}}u(?i-u:{unit:04x})")).collect();
+    let units: String = c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u(?i-u:{unit:04x})")).collect();
     let short = match c {
-        '\n' => r"\\{1,2}n".to_owned(),
-        '\t' => r"\\{1,2}t".to_owned(),
-        '\r' => r"\\{1,2}r".to_owned(),
-        '\u{8}' | '\u{c}' => r"\\{1,2}[bf]".to_owned(),
-        '"' | '\\' | '/' => format!(r"\\{{0,3}}\x{:02x}", c as u8),
+        '\n' => r"\\+n".to_owned(),
+        '\t' => r"\\+t".to_owned(),
+        '\r' => r"\\+r".to_owned(),
+        '\u{8}' | '\u{c}' => r"\\+[bf]".to_owned(),
+        '"' | '\\' | '/' => format!(r"\\*\x{:02x}", c as u8),
         _ => format!(r"\x{{{:x}}}", c as u32),
     };
     if escapes == Escapes::All { format!("(?:{short}|{units})") } else { format!("(?:{short})") }

@@ -54,7 +54,7 @@ pub fn title(session: &Session, privacy: Privacy) -> String {
     crate::text::one_line(&privacy.apply(&session.title_of(session.main_thread()).unwrap_or("Session".into())), 100)
 }
 
-/// A call from code is told with its code, and without the other calls.
+/// A call from code is told with its code, and without the other calls or the output, which may show them.
 fn part(session: &Session, entry: Entry, privacy: Privacy) -> Part {
     let shown = |text: &str| shown(privacy, text);
     let block = match entry {
@@ -70,7 +70,7 @@ fn part(session: &Session, entry: Entry, privacy: Privacy) -> Part {
                 status: session.status(code),
                 source: Source { text: shown(&source.text), ..source },
                 calls: calls.iter().map(|&call| call_part(session, call, privacy)).collect(),
-                output: result_text(session, code).as_deref().map(shown),
+                output: result_text(session, code).filter(|_| code == call).as_deref().map(shown),
                 tally: session.tally(session.children(code).iter().copied()),
             }
         }

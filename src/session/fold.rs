@@ -1,8 +1,8 @@
 //! The fold. It accepts any events in any order: a log may be damaged, or only the tail of one.
 
 use super::{
-    AskReason, Cause, DraftBlock, Ending, Entry, Event, Failure, GateStep, MAX_PROBLEMS, Notice, NoticeIx, NoticeKind,
-    Origin, Phase, Record, Session, Stage, Thread, ThreadId, Time,
+    AskReason, Cause, DraftBlock, Ending, Entry, Event, Failure, GateStep, Ix, MAX_PROBLEMS, Notice, NoticeIx,
+    NoticeKind, Origin, Phase, Record, Session, Stage, Thread, ThreadId, Time,
 };
 use crate::wire::{CallId, DraftChange};
 
@@ -92,7 +92,7 @@ impl Session {
     }
 
     pub(super) fn add_notice(&mut self, id: ThreadId, at: Option<Time>, kind: NoticeKind) -> NoticeIx {
-        let notice = self.notices.push(Notice { at, kind });
+        let notice = self.notices.push(Notice { at, kind, thread: id, next_block: Ix::at(self.blocks.rows().len()) });
         self.thread_mut(id).entries.push(Entry::Notice(notice));
         notice
     }

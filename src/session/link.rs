@@ -6,6 +6,9 @@ use super::{
 };
 use crate::wire::{Block, CallKind, IdKey, Kind, ReplyInfo, Role, Source, Summary};
 
+/// In messages.
+const MAX_EARLINESS: usize = 32;
+
 impl Session {
     pub(super) fn add_message(&mut self, id: ThreadId, at: Option<Time>, new: NewMessage) {
         let known = new.id.and_then(|id| self.find_message(id));
@@ -121,9 +124,14 @@ impl Session {
             Kind::Thinking | Kind::Other => true,
             Kind::Call(kind) => {
                 let call = self.add_call(block, kind, &summary);
+                self.claim_early_result(message, &summary);
                 self.calls[call].parent.is_none()
             }
-            Kind::ClientResult | Kind::ServerResult => !self.add_result(block, &summary),
+            Kind::ClientResult | Kind::ServerResult => {
+                let is_orphan = !self.add_result(block, &summary);
+                self.early_results.extend(summary.id.filter(|_| is_orphan).map(|id| (id, (block, summary.clone()))));
+                is_orphan
+            }
         };
         if is_entry {
             self.thread_mut(self.messages[message].thread).entries.push(Entry::Block(block));
@@ -178,6 +186,29 @@ impl Session {
         let occurrence = self.repeats.count(self.calls[call].parent, fingerprint);
         self.thread_mut(thread).spent.note_call(fingerprint);
         self.gates.open(call, Gate::new(self.call_id(call), fingerprint, occurrence, at));
+    }
+
+    /// A transcript may hold a result a few lines before its call. It is linked, and goes after it in history.
+    fn claim_early_result(&mut self, asking: MessageIx, call: &Summary) {
+        let Some((block, summary)) =
+            call.id.filter(|_| !self.early_results.is_empty()).and_then(|id| self.early_results.remove(&id))
+        else {
+            return;
+        };
+        let (answer, thread) = (self.blocks[block].message, self.messages[asking].thread);
+        let recent: Vec<_> = self.ancestors(self.thread(thread).head).take(MAX_EARLINESS).collect();
+        let Some(place) =
+            recent.iter().position(|&message| message == answer).filter(|_| self.messages[asking].reply.is_some())
+        else {
+            return;
+        };
+        self.add_result(block, &summary);
+        let entries = &mut self.thread_mut(thread).entries;
+        entries.iter().rposition(|&entry| entry == Entry::Block(block)).map(|row| entries.remove(row));
+        if recent[..place].contains(&asking) {
+            self.messages[recent[place - 1]].parent = self.messages[answer].parent;
+            self.messages[answer].parent = self.thread_mut(thread).head.replace(answer);
+        }
     }
 
     /// Returns whether the result's call was found.

@@ -46,7 +46,7 @@ pub use threader::Threader;
 pub use time::Time;
 pub use totals::{Activity, Totals};
 
-use crate::wire::{CallKind, IdKey, Json, Kind, Role, Tokens};
+use crate::wire::{CallKind, IdKey, Json, Kind, Role, Summary, Tokens};
 
 pub const MAX_PROBLEMS: usize = 10_000;
 
@@ -78,6 +78,8 @@ pub struct Session {
     pub version: u64,
     code: BTreeMap<CallIx, CodeBlock>,
     flags: flags::FlagIndex,
+    /// Results whose call has not come.
+    early_results: HashMap<IdKey, (BlockIx, Summary)>,
     repeats: repeats::Repeats,
     names: IndexSet<Box<str>>,
     message_ids: table::KeyMap<MessageIx>,
@@ -147,6 +149,9 @@ pub struct ReplyStats {
 pub struct Notice {
     pub at: Option<Time>,
     pub kind: NoticeKind,
+    pub thread: ThreadId,
+    /// The first block that came after it, if one did.
+    pub next_block: BlockIx,
 }
 
 #[derive(Debug)]

@@ -57,7 +57,7 @@ impl Threader {
         let (mut chains, ids) = (HashMap::new(), session.message_ids());
         for message in session.messages.indexes() {
             let stored = &session.messages[message];
-            let before: Chain = stored.parent.map(|parent| chains[&parent]).unwrap_or_default();
+            let before: Chain = stored.parent.and_then(|parent| chains.get(&parent).copied()).unwrap_or_default();
             let blocks: Vec<_> = session.blocks_of(message).map(|block| session.body(block).into()).collect();
             let chain = before.then(meaning(stored.role, &blocks));
             chains.insert(message, chain);

@@ -36,9 +36,25 @@ pub fn sanitize(text: &str) -> Cow<'_, str> {
             Some('\t') => "    ".to_owned(),
             Some('\r') => "‹CR›".to_owned(),
             Some('\x1b') => "‹ESC›".to_owned(),
-            Some(hidden) => format!("‹U+{:04X}›", u32::from(hidden)),
+            Some(hidden) => named(hidden),
         }
     })
+}
+
+/// In a call's input, a tab or an unusual space must not pass for a plain one.
+pub fn reveal_spaces(text: &str) -> String {
+    text.chars().fold(String::with_capacity(text.len()), |mut shown, c| {
+        match c {
+            '\t' => shown.push_str("⇥   "),
+            _ if c.is_whitespace() && !c.is_ascii() => shown.push_str(&named(c)),
+            _ => shown.push(c),
+        }
+        shown
+    })
+}
+
+fn named(hidden: char) -> String {
+    format!("‹U+{:04X}›", u32::from(hidden))
 }
 
 /// The same JSON, with the characters that a terminal could act on written as escapes.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::{
     logs::{Filter, Finder},
     runtime::{Mode, Scene},
-    session::{BlockIx, CallIx, DraftBlock, Entry, Flagged, Gate, Session, ThreadId},
+    session::{BlockIx, CallIx, DraftBlock, Entry, Flagged, Gate, NoticeIx, Session, ThreadId},
     wire::{CallKind, Kind, Source},
 };
 
@@ -189,6 +189,12 @@ impl View {
         of_child.map(|child| session.calls[child].block).or_else(|| self.entry_block(session))
     }
 
+    /// The selected block or notice.
+    pub fn entry(&self, session: &Session) -> Option<Entry> {
+        let listed = if let Item::Entry(entry) = self.item(session)? { Some(entry) } else { None };
+        self.block(session).map(Entry::Block).or(listed)
+    }
+
     /// The rows of the calls pane: the selected code's calls, or the calls of a pause that is being decided.
     pub fn calls<'a>(&self, session: &'a Session) -> std::borrow::Cow<'a, [CallIx]> {
         let all = match self.subject(session) {
@@ -243,6 +249,13 @@ impl View {
             (self.scroll.detail, self.scroll.output, self.scroll.code_line) = Default::default();
         }
         self.settle_child(session);
+    }
+
+    pub fn reveal_notice(&mut self, session: &Session, notice: NoticeIx) {
+        self.switch_thread(session.notices[notice].thread);
+        self.filter = None;
+        let row = self.entries(session).iter().rposition(|&entry| entry == Entry::Notice(notice));
+        self.select_row(session, row.unwrap_or(0));
     }
 
     pub fn reveal_call(&mut self, session: &Session, call: CallIx) {

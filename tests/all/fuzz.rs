@@ -202,3 +202,55 @@ fn random_keys_and_sizes_break_no_screen() {
         }
     }
 }
+
+#[test]
+fn a_file_search_finds_text_however_it_is_escaped() {
+    for mut rng in seeds(100) {
+        let raw = noise(&mut rng) + "a";
+        let spell = |c: char| match rng.u8(..4) {
+            0 => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+            _ => json!(c).to_string().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap().to_owned(),
+        };
+        let log = lines(&["-", "<HERE>", "-"].map(|words| transcript_line(1, None, text(words))));
+        let log = log.replace("HERE", &raw.chars().map(spell).collect::<String>());
+        let (pattern, mut found) =
+            (Pattern::new(&raw, PatternOptions { literal: true, ignore_case: rng.bool() }).unwrap(), Vec::new());
+        let take = |hit: callscope::logs::Hit| {
+            found.push(hit.line);
+            true
+        };
+        Log::of_bytes("fuzz", log.as_bytes()).unwrap().search(&pattern, 0..u64::MAX, take).unwrap();
+        assert_eq!(found, [2], "{log}");
+    }
+}
+
+#[test]
+fn the_line_that_made_a_call_is_never_ruled_out() {
+    for mut rng in seeds(300) {
+        let (mut source, mut calls, mut true_lines) = (String::new(), Vec::new(), Vec::new());
+        for line in 1..=rng.u32(1..9) {
+            let (tool, value) = (rng.choice(["query", "refund"]).unwrap(), rng.u8(..3));
+            let argument = rng.choice([value.to_string(), format!("{value}.0"), "n".into()]).unwrap();
+            let starts =
+                [("", 1), ("x = ", 1), ("if c: ", rng.usize(..2)), ("for _ in r: ", rng.usize(..4)), ("# ", 0)];
+            let (start, times) = rng.choice(starts).unwrap();
+            source += &format!("{start}await {tool}({{'n': {argument}}})\n");
+            for _ in 0..times {
+                calls.push(from_code("s", &format!("t{}", calls.len()), tool, json!({"n": value})));
+                true_lines.push(line);
+            }
+        }
+        let with_source =
+            |source: &str| load(&reply(&[&[code("s", source)], &calls[..]].concat(), "tool_use").to_string());
+        let session = with_source(&source);
+        for (call, line) in session.calls.indexes().skip(1).zip(true_lines) {
+            assert!(session.lines_of(call).contains(&line), "line {line} of:\n{source}");
+        }
+        source.insert_str(rng.usize(..source.len()), &noise(&mut rng));
+        let (session, last_line) = (with_source(&source), source.split('\n').count() as u32);
+        assert!(
+            session.calls.indexes().flat_map(|call| session.lines_of(call)).all(|line| line <= last_line),
+            "{source}"
+        );
+    }
+}

@@ -76,4 +76,6 @@ fn every_one_of_very_many_faults_is_listed() {
     let home = Home::new();
     home.write("log", json!([message("assistant", &calls), message("user", &[text("So?")])]).to_string());
     assert_eq!(capped(&home, &["check", "log"]).expect(1).stdout.lines().count(), calls.len());
+    let unread = Ran::of(&mut home.program("sh", &["-c", "(\"$0\" check log; echo $? >&2) | head -n 1", BINARY]));
+    assert_eq!(unread.stderr, "1\n", "the status holds when the output is cut short");
 }

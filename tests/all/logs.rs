@@ -258,7 +258,9 @@ fn following_takes_only_whole_lines() {
     let (home, all) = (Home::new(), lines(&transcript()));
     home.write("log", &all[..all.len() - 20]);
     let (mut reader, mut count) = (Reader::new(Log::open(&home.path("log")).unwrap(), Keep::InFile), 0);
-    for (content, expected) in [(&all[..all.len() - 20], 5), (&all[..all.len() - 10], 5), (&all[..], 6)] {
+    for (content, expected) in
+        [(&all[..all.len() - 20], 5), (&all[..all.len() - 10], 5), (all.trim_end(), 6), (&all[..], 6)]
+    {
         home.write("log", content);
         let mut sink = |batch: callscope::logs::Batch| {
             count += batch.records.len();
@@ -267,6 +269,8 @@ fn following_takes_only_whole_lines() {
         reader.read_more(&mut sink).unwrap();
         assert_eq!(count, expected);
     }
+    std::fs::rename(home.write("new", "").path("new"), home.path("log")).unwrap();
+    has(&reader.read_more(&mut |_| true).unwrap_err().to_string(), "another file");
 }
 
 #[test]
@@ -302,7 +306,8 @@ fn lines_of_any_length_survive_being_read_in_parallel() {
 
 #[test]
 fn search_sees_through_every_escape_and_not_into_structure() {
-    let nested = transcript_line(7, None, result("c", r#"{"city": "\ubd80\uc0b0"}"#));
+    let nested =
+        transcript_line(7, None, result("c", r#" Got: {"city": "\ubd80\uc0b0"} {"more": "[\"\\uad11\\uc8fc\"]"}"#));
     let spelled = lines(&[transcript(), vec![nested]].concat())
         .replace("서울", "\\uc11c\\uC6B8")
         .replace("a.txt", "\\u0061\\u002etxt");
@@ -314,6 +319,7 @@ fn search_sees_through_every_escape_and_not_into_structure() {
         (r"a\.txt", &[2]),
         ("EXIT [0-9]", &[5]),
         ("부산", &[7]),
+        ("^광주$", &[7]),
         ("sessionId|tool_result", &[]),
     ] {
         let mut found = Vec::new();
@@ -350,4 +356,36 @@ fn a_session_in_the_first_format_opens_whole() {
         (session.problem_count, session.tally(session.calls.indexes()).unwrap().to_string()),
         (0, "ran 6, denied 1, edited 1".into())
     );
+}
+
+#[test]
+fn a_followed_stream_shows_its_reply_before_the_end() {
+    let stream = sse(&reply(&[text("Hello there")], "end_turn"));
+    let log = Log::of_bytes("log", stream.split("event: content_block_stop").next().unwrap().as_bytes()).unwrap();
+    let mut session = log.new_session();
+    let mut fold = |batch: callscope::logs::Batch| {
+        batch.records.into_iter().for_each(|record| session.apply(record));
+        true
+    };
+    Reader::new(log, Keep::InFile).read_more(&mut fold).unwrap();
+    assert_eq!(session.thread(Default::default()).draft[0].grown, "Hello there");
+}
+
+#[test]
+fn a_result_written_before_its_call_is_linked_and_goes_after_it() {
+    let told = |lines: &str| {
+        let (session, mut request) = (load(lines), Vec::new());
+        session.write_request(session.main_thread(), false, &mut request);
+        (
+            summary(&session).split_once('\n').unwrap().1.to_owned(),
+            String::from_utf8(request).unwrap(),
+            session.totals.tool_errors,
+            session.thread(session.main_thread()).entries.len(),
+        )
+    };
+    for call in [1, 3] {
+        let mut swapped = transcript();
+        swapped.swap(call, call + 1);
+        assert_eq!(told(&lines(&swapped)), told(&lines(&transcript())));
+    }
 }

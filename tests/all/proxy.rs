@@ -330,6 +330,21 @@ fn a_body_past_the_limit_is_refused_and_reaches_upstream_as_no_request() {
             client.wait(client.start("/v1/messages", padded[..=callscope::wire::MAX_REQUEST_BYTES].into(), &[])).0,
             413
         );
+        eventually("it was noted", || home.read("s.jsonl").contains("over the limit"));
     }
     assert!(api.bodies().is_empty());
+}
+
+#[test]
+fn upstreams_own_error_reaches_the_program_in_place_of_a_held_call() {
+    let start = json!({"type": "message_start", "message": {"content": [direct("t", "query", json!({}))]}});
+    let error = json!({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}});
+    let events = format!("data: {start}\n\ndata: {error}\n\n");
+    let api = Api::with_faults(calls(&[]), move |_| Some(stream(&events)));
+    let home = home(&api, "");
+    let proxy = headless(&home, &[]);
+    assert_eq!(
+        Client { api: &api, url: proxy.url.clone() }.post(&first_request(true)).1,
+        format!("event: error\ndata: {error}\n\n")
+    );
 }

@@ -2,7 +2,7 @@
 
 use callscope::{
     demo::BUNDLED,
-    engine::ApiNews,
+    engine::{ApiNews, Decision},
     logs::Log,
     runtime::Replay,
     session::Stage,
@@ -236,7 +236,8 @@ fn paused_code_without_a_container_says_so() {
 fn one_call_is_shared_with_its_code_and_without_secrets() {
     let said = [code("s", "await refund(order)"), refund("s", "a", "first"), refund("s", "b", "second")];
     let results = [result("a", "fine"), result("b", "bad ghp_abcdefghijklmnopqrstuvwxyz012345")];
-    let log = json!([message("assistant", &said), message("user", &results)]).to_string();
+    let ended = message("assistant", &[output("s", "first was fine", "", 0)]);
+    let log = json!([message("assistant", &said), message("user", &results), ended]).to_string();
     let mut ui = replay(log.as_bytes(), 130);
     has(&ui.press("/").type_text("bad").press("Enter").screen(), "Y share");
     let [Request::Copy(shared)] = &ui.press("Y").app.requests[..] else { panic!("nothing was copied") };
@@ -263,4 +264,48 @@ fn without_colour_the_question_is_not_as_dim_as_its_border() {
     has(&ui.pass(400).screen(), "may it run? ●");
     let marks = ui.terminal.backend().buffer().content().iter().filter(|cell| cell.symbol() == "●");
     assert!(marks.into_iter().all(|cell| !cell.modifier.contains(ratatui::style::Modifier::DIM)));
+}
+
+#[test]
+fn inputs_that_differ_look_different_in_the_table_and_alone() {
+    let values = [
+        json!("a b"),
+        json!("a\nb"),
+        json!("a\tb"),
+        json!("a\u{a0}b"),
+        json!("a  b"),
+        json!("\na b"),
+        json!(5),
+        json!("5"),
+        json!(""),
+    ];
+    for keys in ["w", "A"] {
+        let look = |value| {
+            let mut rig = Rig::new("");
+            rig.reply(&[direct("d", "query", json!({"cmd": value}))]);
+            Ui::new(rig, 80, 24).press(keys).screen().lines().skip(if keys == "A" { 18 } else { 0 }).collect::<String>()
+        };
+        assert_eq!(values.iter().map(look).collect::<std::collections::HashSet<_>>().len(), values.len(), "{keys}");
+    }
+}
+
+#[test]
+fn search_finds_what_the_gates_hold_and_what_the_api_said() {
+    let mut ui = live(&["a", "b", "c"]);
+    ui.handle.decide("a", Decision::EditInput(r#"{"order": "retyped"}"#.into())).unwrap();
+    ui.handle.approve("a").finish("a", "sent").approve("a").approve("b").finish("b", "withheld-text");
+    ["b", "c"].into_iter().for_each(|id| ui.handle.decide(id, Decision::Refuse { reason: String::new() }).unwrap());
+    let error = ApiError { kind: "x".into(), message: "out of credit".into() };
+    ui.handle.hear(ApiNews::Refused { status: 402, error, should_retry: None, retry_after: None });
+    let mut journal = callscope::logs::Header::new(callscope::session::Origin::Run, None).encode();
+    ui.handle.journal.iter().for_each(|record| callscope::logs::encode_record(record, &mut journal).unwrap());
+    let (mut saved, home) = (replay(&journal, 80), home::Home::new());
+    for word in ["credit", "withheld-text", "retyped"] {
+        let screens = [
+            ui.press("/").type_text(word).press("Enter").screen(),
+            saved.press("/").type_text(word).press("Enter").screen(),
+        ];
+        screens.iter().for_each(|screen| assert!(screen.contains(word) && !screen.contains("No match"), "{screen}"));
+        has(&home.write("log", &journal).run(&["grep", word, "log"]).expect(0).stdout, word);
+    }
 }

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use super::{Farewell, Hold, Relay, Traffic, end_to_end, unreachable};
 use crate::{
     net::client::MAX_RESPONSE_BYTES,
-    wire::{ApiError, Assembled, Assembler, CallKind, DraftChange, Kind, Raw, Reply, SseDecoder, unpack},
+    wire::{ApiError, Assembled, Assembler, Breakage, CallKind, DraftChange, Kind, Raw, Reply, SseDecoder, unpack},
 };
 
 /// Events that have already arrived together are passed on together, up to about this much.
@@ -160,11 +160,16 @@ impl Exchange {
         self.relay.pass(&unsent.split_to(passable));
         let cut = (502, "Upstream's stream ended before the reply did.".to_owned());
         let (spliced, Some(reply)) = (replies.len() > 1, replies.pop()) else { return Err(cut) };
-        let ended_early = reply.breakage == Some(crate::wire::Breakage::EndedEarly);
+        let ended_early = reply.breakage == Some(Breakage::EndedEarly);
         // The calls of a broken reply never reach a gate, so they cannot be let through.
         if held && (spliced || reply.breakage.is_some()) {
+            let why = if let Some(Breakage::Error(error)) = &reply.breakage {
+                (error.status(), error.message.clone())
+            } else {
+                cut
+            };
             self.report(reply, date, false).await?;
-            return Err(cut);
+            return Err(why);
         }
         self.report(reply, date, held).await?;
         if ended_early {

@@ -45,6 +45,8 @@ pub enum Traffic {
         pieces: Vec<Bytes>,
         betas: Vec<String>,
     },
+    /// A request was too large or cut short, and did not leave.
+    Unreadable,
     Draft(Ticket, DraftChange),
     /// With `verdict`, the response is held until that says whether its calls may go to the program.
     Replied {
@@ -151,7 +153,7 @@ impl Interceptor {
         }
         let body = match read_body(body).await {
             Ok(body) => body,
-            Err(refusal) => return refusal,
+            Err(refusal) => return self.note_unreadable(refusal),
         };
         let admission = if !self.gated || (body.is_empty() && !to_model) {
             Admission::Forward { body, relay: Relay::default(), hold: Hold::Never }
@@ -195,12 +197,17 @@ impl Interceptor {
         };
         let answer = match future::try_join(read, async { Ok(request.send().await) }).await {
             Ok(((), answer)) => answer,
-            Err(refusal) => return refusal,
+            Err(refusal) => return self.note_unreadable(refusal),
         };
         let relay = Relay::default();
         let response = relay.response();
         tokio::spawn(Exchange { relay, hold: Hold::Never, farewell }.run(future::ready(answer)));
         response.await
+    }
+
+    fn note_unreadable(&self, refusal: Response) -> Response {
+        self.tell(Traffic::Unreadable);
+        refusal
     }
 
     fn via(&self) -> String {

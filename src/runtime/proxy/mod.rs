@@ -24,7 +24,7 @@ use crate::{
     net::{Admission, Loopback, Relay, Ticket, Traffic},
     session::{Cause, Decider, Event, Failure, NewMessage, Record, ThreadId, Threader, Time, check::Finding},
     tools::OutputLine,
-    wire::{Reply, Request, Role},
+    wire::{Reply, Request, Role, unpack},
 };
 
 /// A large request that is only being recorded gets this long to leave, before reading it competes for a core.
@@ -146,7 +146,13 @@ impl Proxy {
                 }
                 self.waiting.push(Waiting { ticket, body, betas, answer, shown: Vec::new() });
             }
-            Traffic::Forwarded { ticket, pieces, betas } => self.open_exchange(ticket, pieces.concat().into(), &betas),
+            Traffic::Forwarded { ticket, pieces, betas } => {
+                self.open_exchange(ticket, unpack(pieces.concat()).unwrap_or_default().into(), &betas)
+            }
+            Traffic::Unreadable => {
+                let text = "A request was over the limit of 32 MiB, or was cut short, and was not passed on.".into();
+                self.note(self.ledger.session.active_thread, Event::Note { text });
+            }
             Traffic::Draft(ticket, change) => {
                 if let Some(thread) = self.open.get(&ticket).map(|open| open.thread) {
                     self.note(thread, Event::Draft(change));

@@ -100,7 +100,16 @@ fn doc_width(doc: &Doc) -> usize {
     doc.width.saturating_sub(2)
 }
 
-/// Strings lose their quotes and show their lines, unless they could be mistaken for another type.
+/// A string loses its quotes and shows its lines, unless it could then be mistaken for another value.
+pub fn shown_value(value: &Raw, cells: usize) -> String {
+    let unmistakable =
+        |text: &Cow<str>| !text.is_empty() && (text.trim() == text || text.contains('\n')) && as_json(text).is_none();
+    match value.text().filter(unmistakable) {
+        Some(text) => text::reveal_spaces(&dedent(&text)),
+        None => text::reveal_spaces(&pretty_json(value, cells)),
+    }
+}
+
 fn input(doc: &mut Doc, input: &Raw, clip: Clip) {
     let fields = input.fields();
     if fields.is_empty() {
@@ -114,18 +123,10 @@ fn input(doc: &mut Doc, input: &Raw, clip: Clip) {
     let column =
         fields.iter().map(|(key, _)| text::width(key)).filter(|width| *width <= doc.width / 3).max().unwrap_or(0);
     for (key, value) in &fields {
-        let unmistakable = |text: &Cow<str>| {
-            !text.is_empty() && (text.trim() == text || text.contains('\n')) && as_json(text).is_none()
-        };
-        let (shown, ink) = match value.text().filter(unmistakable) {
-            Some(text) => (text, Ink::String),
-            None => (
-                pretty_json(value, doc.width.saturating_sub(column + 2)).into(),
-                if value.get().starts_with('"') { Ink::String } else { Ink::Constant },
-            ),
-        };
+        let shown = shown_value(value, doc.width.saturating_sub(column + 2));
+        let ink = if value.get().starts_with('"') { Ink::String } else { Ink::Constant };
         if shown.contains('\n') {
-            doc.line(key, Ink::Dim).put("  ", Ink::Plain).hang().clipped(&dedent(&shown), ink, clip.rows, clip.hint);
+            doc.line(key, Ink::Dim).put("  ", Ink::Plain).hang().clipped(&shown, ink, clip.rows, clip.hint);
         } else {
             let padding = " ".repeat(column.saturating_sub(text::width(key)) + 2);
             doc.put(key, Ink::Dim).put(&padding, Ink::Plain).hang().clipped(&shown, ink, clip.rows, clip.hint);
@@ -135,7 +136,7 @@ fn input(doc: &mut Doc, input: &Raw, clip: Clip) {
 
 /// Without the margin that a triple-quoted string takes from the code around it.
 fn dedent(text: &str) -> Cow<'_, str> {
-    let Some(body) = text.strip_prefix('\n') else { return text.into() };
+    let Some(body) = text.strip_prefix('\n').filter(|body| body.contains('\n')) else { return text.into() };
     let margin = body
         .split('\n')
         .filter(|line| !line.trim().is_empty())

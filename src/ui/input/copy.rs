@@ -44,8 +44,7 @@ impl App {
 
     /// The selection as an export tells it.
     pub(super) fn share(&mut self, session: &Session) {
-        let listed = if let Some(Item::Entry(entry)) = self.view.item(session) { Some(entry) } else { None };
-        let markdown = self.view.block(session).map(Entry::Block).or(listed).and_then(|entry| {
+        let markdown = self.view.entry(session).and_then(|entry| {
             let mut out = Vec::new();
             report::write_markdown(session, Some(entry), Privacy::Redacted, &mut out).ok()?;
             Some(("it as redacted Markdown", String::from_utf8(out).ok()?.trim_start().to_owned()))

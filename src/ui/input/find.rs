@@ -3,7 +3,7 @@
 use crate::{
     logs::{Direction, Pattern},
     runtime::{Mode, Scene},
-    session::{BlockIx, CallIx, Entry, NoticeKind, Session},
+    session::{CallIx, Entry, Ix, NoticeKind, Session},
     ui::{
         app::App,
         view::{Pane, Subject, finder},
@@ -14,7 +14,7 @@ pub struct Search {
     pub text: String,
     pub pattern: Pattern,
     /// The match that was last gone to.
-    pub at: Option<BlockIx>,
+    pub at: Option<Entry>,
     /// It found nothing in what was indexed, and goes on when the rest is.
     unfinished: Option<Direction>,
 }
@@ -38,14 +38,15 @@ impl App {
     pub(super) fn find(&mut self, direction: Direction, scene: &Scene) {
         let (session, view) = (scene.session, &mut self.view);
         let Some(search) = &mut self.search else { return };
-        let selected = view.block(session);
-        // From the last match while it is still selected; a new search also takes in the selection itself.
-        let on_match = search.at.filter(|&at| Some(session.owner_of(at)) == selected);
-        let before_selection = || {
-            selected.and_then(|block| session.blocks.indexes().nth(crate::session::Ix::position(block).checked_sub(1)?))
-        };
-        let from = on_match.or_else(|| if direction == Direction::Forward { before_selection() } else { selected });
-        let Some(block) = finder(scene).next(&search.pattern, from, direction) else {
+        let selected = view.entry(session);
+        // From the last match while it is still selected; a new search also takes in the selected block itself.
+        let owner = |entry| if let Entry::Block(block) = entry { Entry::Block(session.owner_of(block)) } else { entry };
+        let on_match = search.at.filter(|&at| Some(owner(at)) == selected);
+        let from = on_match.or_else(|| match (selected?, direction) {
+            (Entry::Block(block), Direction::Forward) => Some(Entry::Block(Ix::at(block.position().checked_sub(1)?))),
+            _ => selected,
+        });
+        let Some(found) = finder(scene).next_entry(&search.pattern, from, direction) else {
             search.unfinished = is_indexing(scene).then_some(direction);
             let message = if is_indexing(scene) {
                 "Searching the rest as soon as it is indexed…".into()
@@ -54,8 +55,12 @@ impl App {
             };
             return self.warn(message);
         };
-        (search.at, search.unfinished) = (Some(block), None);
+        (search.at, search.unfinished) = (Some(found), None);
         view.stop_following();
+        let block = match found {
+            Entry::Block(block) => block,
+            Entry::Notice(notice) => return view.reveal_notice(session, notice),
+        };
         view.reveal(session, block);
         let call = session.blocks[block].call;
         view.focus = match view.subject(session) {

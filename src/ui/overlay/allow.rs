@@ -6,7 +6,7 @@ use crate::{
     engine::Shown,
     session::{CallIx, Gate, Grant, Session, Stage},
     text::{self, one_line},
-    ui::{doc::Doc, theme::Ink},
+    ui::{content::call::shown_value, doc::Doc, theme::Ink},
     wire::RawExt,
 };
 
@@ -101,10 +101,9 @@ impl AllowMore {
         let cells: Vec<Vec<(usize, String)>> =
             self.rows.iter().map(|row| cells_of(session, row.call, &mut columns)).collect();
         let mut widths: Vec<_> = columns.iter().map(|name| text::width(name.trim_start_matches('.'))).collect();
-        cells
-            .iter()
-            .flatten()
-            .for_each(|(column, cell)| widths[*column] = widths[*column].max(text::width(cell)).min(width));
+        cells.iter().flatten().for_each(|(column, cell)| {
+            widths[*column] = cell.split('\n').map(text::width).fold(widths[*column], usize::max).min(width)
+        });
         let room = width.saturating_sub(2 * widths.len()).max(widths.len() * 2);
         while let Some(widest) = (widths.iter().sum::<usize>() > room).then(|| widths.iter_mut().max()).flatten() {
             *widest -= 1;
@@ -129,9 +128,9 @@ fn cells_of(session: &Session, call: CallIx, columns: &mut indexmap::IndexSet<St
         let name = format!(".{key}");
         let has_column = columns.contains(&name) || (columns.len() < MAX_COLUMNS && columns.insert(name.clone()));
         cells.push(if has_column {
-            (name, value.display().into_owned())
+            (name, shown_value(value, usize::MAX / 2))
         } else {
-            ("other".into(), format!("{key}={}", value.get()))
+            ("other".into(), format!("{key}={}", shown_value(value, usize::MAX / 2)))
         });
     }
     cells.extend(
@@ -146,11 +145,11 @@ fn cells_of(session: &Session, call: CallIx, columns: &mut indexmap::IndexSet<St
     );
     let mut merged = indexmap::IndexMap::<usize, String>::new();
     for (name, value) in cells {
-        let cell = merged.entry(columns.insert_full(name).0).or_default();
-        *cell = [&**cell, &text::sanitize(&value).split_whitespace().collect::<Vec<_>>().join(" ")]
-            .join(" ")
-            .trim_start()
-            .to_owned();
+        let value = text::sanitize(&value);
+        merged
+            .entry(columns.insert_full(name).0)
+            .and_modify(|cell| *cell += &format!("\n{value}"))
+            .or_insert_with(|| value.to_string());
     }
     merged.into_iter().collect()
 }
@@ -160,7 +159,7 @@ fn lay_out(cells: &[(usize, String)], widths: &[usize], ink: Ink) -> Doc {
     let wrapped: Vec<Vec<&str>> = widths
         .iter()
         .enumerate()
-        .map(|(n, width)| text::wrap(cell(n), *width).map(|row| &cell(n)[row]).collect())
+        .map(|(n, width)| cell(n).split('\n').flat_map(|line| text::wrap(line, *width).map(|row| &line[row])).collect())
         .collect();
     let mut doc = Doc::new(widths.iter().map(|width| width + 2).sum());
     for line in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {

@@ -222,7 +222,7 @@ impl<H: Handle> Ui<H> {
             self.now = self
                 .app
                 .next_wake(&self.handle.scene())
-                .map_or(end, |wake| wake.clamp(self.now + Duration::from_millis(1), end));
+                .map_or(end, |wake| wake.max(self.now + Duration::from_millis(1)).min(end));
         }
     }
 
