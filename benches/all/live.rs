@@ -34,8 +34,14 @@ pub fn run() {
         let api = Api::playing(runs(&format!(
             "import asyncio\nawait asyncio.gather(*[query({{'sql': f'SELECT {{n}}'}}) for n in range({count})])"
         )));
-        let used = usage(&shop(&api.url), 1, &RUN);
+        let home = shop(&api.url);
+        let used = usage(&home, 1, &[&RUN[..], &["--session", "s.jsonl"]].concat());
         row(&format!("headless, {count} gathered calls"), format!("{}, {} of CPU", ms(used.wall), ms(used.cpu)));
+        for (name, args) in [("resume", &["resume", "s.jsonl"][..]), ("fork", &["fork", "s.jsonl", "--at", "prompt:1"])]
+        {
+            let command = home.command(&[args, &["--config", "c.toml"]].concat());
+            row(&format!("  {name} it, to the first screen"), ms(first_screen(&command, "callscope", 1)));
+        }
     }
     for count in [10_000, 100_000] {
         let events = deltas(count);
@@ -60,12 +66,15 @@ pub fn run() {
             .program("python3", &[&format!("{reference}/tools/strict_api.py"), "s.toml"]),
     );
     let home = shop(&server.url);
-    let ours = median(3, || usage(&home, 1, &RUN).cpu);
-    let sdk =
-        Ran::of(&mut home.program("python3", &[&format!("{reference}/tools/sdk_app.py"), "--result-bytes", "10000"]))
-            .expect(0)
-            .stderr;
-    let sdk = Duration::from_secs_f64(sdk.rsplit(' ').next().unwrap().trim().parse().unwrap());
+    let sdk = || {
+        let mut program =
+            home.program("python3", &[&format!("{reference}/tools/sdk_app.py"), "--result-bytes", "10000"]);
+        Duration::from_secs_f64(
+            Ran::of(&mut program).expect(0).stderr.rsplit(' ').next().unwrap().trim().parse().unwrap(),
+        )
+    };
+    let (ours, sdk): (Vec<_>, Vec<_>) = (0..7).map(|_| (usage(&home, 1, &RUN).cpu, sdk())).unzip();
+    let (ours, sdk) = (percentile(ours, 50), percentile(sdk, 50));
     row(
         "CPU a round, 200 rounds of 10 kB",
         format!("{}; Python SDK {}; ratio {:.3}", ms(ours / ROUNDS), ms(sdk / ROUNDS), ours.div_duration_f64(sdk)),

@@ -24,6 +24,9 @@ pub fn run() {
     ] {
         row(&format!("first screen: {what}"), ms(first_screen(&home.command(args), text, 15)));
     }
+    for args in [&["init"][..], &["completions", "bash"], &["man"]] {
+        row(args[0], ms(timed(|| _ = home.run(args).expect(0))));
+    }
     let mut term = Term::start(&home.command(&["program.json"]), 160, 50);
     let keys = [["j"; 900].as_slice(), &["g", "G"], &["\x15"; 30], &["\t"; 10], &["\x1b[Z"; 2], &["k"; 300]].concat();
     let times = key_times(term.wait_for("Calls"), keys.into_iter());

@@ -1,5 +1,7 @@
 //! Odd inputs at a tenth of their size and at full size, through the screen and each command.
 
+use std::time::Instant;
+
 use callscope::wire::{Json, Reply, sse_frame, stream_events};
 use fastrand::Rng;
 use serde_json::json;
@@ -14,7 +16,7 @@ use crate::{
     },
 };
 
-const COMMANDS: [(&str, &[&str]); 7] = [
+const COMMANDS: [(&str, &[&str]); 11] = [
     ("stats", &["stats", "log"]),
     ("calls", &["calls", "--json", "log"]),
     ("check", &["check", "log"]),
@@ -22,6 +24,10 @@ const COMMANDS: [(&str, &[&str]); 7] = [
     ("md", &["export", "--format", "md", "log"]),
     ("html", &["export", "--format", "html", "log"]),
     ("session", &["export", "--format", "session", "log"]),
+    ("request", &["export", "--format", "request", "log"]),
+    ("tools", &["tools", "--against", "log"]),
+    ("rerun", &["rerun", "log"]),
+    ("serve", &["serve", "log", "--", "true"]),
 ];
 
 pub fn deltas(count: usize) -> String {
@@ -66,21 +72,26 @@ pub fn run() {
         ("deltas in a stream", 100_000, deltas),
         ("faults in one history", 100_000, |count| tiny_messages(count).replace("hi ", r"\ud83d ")),
     ];
-    println!("{:<36}{:>8}{:>8}{}", "in ms", "screen", "key", COMMANDS.map(|(name, _)| format!("{name:>8}")).concat());
+    println!(
+        "{:<36}{:>8}{:>8}{:>8}{}",
+        "in ms",
+        "screen",
+        "whole",
+        "key",
+        COMMANDS.map(|(name, _)| format!("{name:>8}")).concat()
+    );
     let home = Home::new();
     for (what, size, make) in
         shapes.into_iter().flat_map(|(what, size, make)| [(what, size / 10, make), (what, size, make)])
     {
         home.write("log", make(size));
         let command = home.command(&["log"]);
-        let keys = percentile(
-            key_times(
-                Term::start(&command, 160, 50).wait_for("? help"),
-                ["j", "G", "k", "g", "\t"].repeat(8).into_iter(),
-            ),
-            90,
-        );
-        let times = [first_screen(&command, "? help", 3), keys]
+        let start = Instant::now();
+        let mut term = Term::start(&command, 160, 50);
+        term.wait_for("? help").wait_until("all of it", |screen| !screen.contains("indexing"));
+        let whole = start.elapsed();
+        let keys = percentile(key_times(&mut term, ["j", "G", "k", "g", "\t"].repeat(8).into_iter()), 90);
+        let times = [first_screen(&command, "? help", 3), whole, keys]
             .into_iter()
             .chain(COMMANDS.map(|(_, args)| usage(&home, 1, &[&[BINARY], args].concat()).wall));
         println!(
@@ -104,7 +115,7 @@ pub fn run() {
             90,
         );
         println!(
-            "{:<36}{:>8}{:>8}",
+            "{:<36}{:>8}{:>16}",
             format!("{count} sessions in the picker"),
             first_screen(&home.command(&[]), "Try it", 5).as_millis(),
             keys.as_millis()

@@ -136,7 +136,8 @@ impl Reader {
         let parse = |mut chunk: Chunk| {
             let (ended, last) = chunk.bytes.split_at(memchr::memrchr(b'\n', chunk.bytes).map_or(0, |last| last + 1));
             // A last line with no line feed may still be growing, unless it is a whole object.
-            if !to_the_end && !(last.ends_with(b"}") && serde_json::from_slice::<&Raw>(last).is_ok()) {
+            let is_whole = to_the_end || (last.ends_with(b"}") && serde_json::from_slice::<&Raw>(last).is_ok());
+            if !is_whole {
                 chunk.bytes = ended;
             }
             parse_chunk(&log, keep, &chunk)

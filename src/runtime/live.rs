@@ -2,18 +2,18 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use tokio::{sync::mpsc, task::AbortHandle};
 
-use super::{Handle, Ledger, Mode, Output, Scene, now, sleep_until};
+use super::{Handle, Ledger, Mode, Output, Scene, now, outgoing::Outgoing, sleep_until};
 use crate::{
     engine::{ApiNews, Command, Decision, Effect, Engine, Input, MAIN, Rejected},
     net::{Answer, Client, SendError},
     secrets,
     session::{
-        Cause, Ending, Event, ExchangeId, Failure, MessageIx, Phase, Stage, Time,
-        check::{Checker, Envelope, Finding, Severity},
+        Cause, Ending, Event, ExchangeId, Failure, Phase, Stage, Time,
+        check::{Finding, Severity},
     },
     tools::{Outcome, Toolbox},
     wire::{CallId, MAX_REQUEST_BYTES},
@@ -32,31 +32,15 @@ pub struct Live {
     request: Option<AbortHandle>,
     running: HashMap<CallId, AbortHandle>,
     output: Output,
-    /// Reused, because fresh memory for a long history costs more than copying it.
-    body: BytesMut,
-    checker: Checker,
-    checked_to: Option<MessageIx>,
+    outgoing: Outgoing,
 }
 
 impl Live {
     /// Nothing happens until the first call of [`Handle::changed`] or [`Handle::command`].
     pub fn new(ledger: Ledger, engine: Engine, toolbox: Toolbox, client: Client) -> Self {
         let (inputs, inbox) = mpsc::unbounded_channel();
-        let (request, running, output, body, checker, checked_to) = Default::default();
-        Self {
-            ledger,
-            engine,
-            toolbox,
-            client: Arc::new(client),
-            inputs,
-            inbox,
-            request,
-            running,
-            output,
-            body,
-            checker,
-            checked_to,
-        }
+        let (request, running, output, outgoing) = Default::default();
+        Self { ledger, engine, toolbox, client: Arc::new(client), inputs, inbox, request, running, output, outgoing }
     }
 
     /// Whether something will happen without the operator.
@@ -130,7 +114,7 @@ impl Live {
     }
 
     fn checked_body(&mut self) -> Result<Bytes, String> {
-        let findings = self.check_new_messages();
+        let findings = self.outgoing.check(&self.ledger.session);
         let first_error = findings.iter().find(|finding| finding.severity == Severity::Error).map(Finding::to_string);
         if !findings.is_empty() {
             self.ledger.note(Event::Findings(findings));
@@ -138,10 +122,7 @@ impl Live {
         if let Some(error) = first_error {
             return Err(format!("Not sent, as the API would refuse it. Trying again sends it anyway.\n{error}"));
         }
-        // Asking for more than is left takes back the whole buffer, now that the last request has let go of it.
-        self.body.reserve(self.body.capacity() + 1);
-        self.ledger.session.write_request(MAIN, true, &mut self.body);
-        let body = self.body.split().freeze();
+        let body = self.outgoing.body(&self.ledger.session);
         if body.len() > MAX_REQUEST_BYTES {
             return Err(format!(
                 "Not sent: the conversation is over the API's limit of {} MiB.",
@@ -149,23 +130,6 @@ impl Live {
             ));
         }
         Ok(body)
-    }
-
-    /// Each message is checked once, so a finding stops a request only the first time.
-    fn check_new_messages(&mut self) -> Vec<Finding> {
-        let session = &self.ledger.session;
-        let thread = session.thread(MAIN);
-        let new: Vec<_> =
-            session.ancestors(thread.head).take_while(|&message| Some(message) != self.checked_to).collect();
-        let Some(&first) = new.last() else { return Vec::new() };
-        if session.messages[first].parent != self.checked_to {
-            self.checker = Checker::default();
-        }
-        self.checked_to = thread.head;
-        new.into_iter().rev().for_each(|message| session.check_message(message, &mut self.checker));
-        let envelope =
-            thread.settings.as_deref().map(|settings| Envelope { settings, has_container: thread.container.is_some() });
-        self.checker.take_findings(envelope)
     }
 
     fn next_wake(&self) -> Option<Time> {

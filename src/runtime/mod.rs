@@ -5,6 +5,7 @@ mod fork;
 mod ledger;
 mod live;
 mod lookahead;
+mod outgoing;
 mod player;
 mod previews;
 mod proxy;

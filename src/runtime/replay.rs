@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Smaller logs are read before the first screen.
-const READ_AT_ONCE_BYTES: u64 = 2 << 20;
+const READ_AT_ONCE_BYTES: u64 = 256 << 10;
 const FIRST_SCREEN_WAIT: Duration = Duration::from_millis(15);
 const FOLLOW_POLL: Duration = Duration::from_millis(150);
 

@@ -15,6 +15,13 @@ impl Session {
         history
     }
 
+    /// What `head`'s history has beyond `earlier`'s. `None` if it does not go on from that.
+    pub fn history_after(&self, earlier: Option<MessageIx>, head: Option<MessageIx>) -> Option<Vec<MessageIx>> {
+        let mut later: Vec<_> = self.ancestors(head).take_while(|&message| Some(message) != earlier).collect();
+        later.reverse();
+        (later.first().map_or(head, |&first| self.messages[first].parent) == earlier).then_some(later)
+    }
+
     /// The blocks of a message that the API takes back.
     pub fn sendable_blocks(&self, message: MessageIx) -> impl Iterator<Item = BlockIx> {
         self.blocks_of(message).filter(|&block| self.blocks[block].kind != Kind::EmptyText)
@@ -35,8 +42,14 @@ impl Session {
     pub fn write_request(&self, id: ThreadId, stream: bool, out: &mut impl bytes::BufMut) {
         let thread = self.thread(id);
         let settings = &thread.settings.clone().unwrap_or_else(|| self.least_settings().into());
-        let mut request = RequestWriter::new(out, settings, thread.container.as_deref(), stream);
-        for message in self.history(thread.head) {
+        self.write_messages(
+            &self.history(thread.head),
+            RequestWriter::new(out, settings, thread.container.as_deref(), stream),
+        );
+    }
+
+    pub fn write_messages(&self, messages: &[MessageIx], mut request: RequestWriter<impl bytes::BufMut>) {
+        for &message in messages {
             let blocks = self.sendable_blocks(message).map(|block| self.sendable_body(block));
             request.message(self.messages[message].role, blocks);
         }

@@ -84,10 +84,20 @@ impl<'de> Deserialize<'de> for Request<'de> {
     }
 }
 
+const END: &str = "]}";
+
 /// Writes a body piece by piece, so that history is copied once and never parsed again.
 pub struct RequestWriter<'a, Out> {
     out: &'a mut Out,
-    messages: usize,
+    has_messages: bool,
+}
+
+impl<'a> RequestWriter<'a, bytes::BytesMut> {
+    /// To add messages to a body that this has finished.
+    pub fn reopen(out: &'a mut bytes::BytesMut) -> Self {
+        out.truncate(out.len() - END.len());
+        Self { has_messages: !out.ends_with(b"["), out }
+    }
 }
 
 impl<'a, Out: bytes::BufMut> RequestWriter<'a, Out> {
@@ -99,8 +109,8 @@ impl<'a, Out: bytes::BufMut> RequestWriter<'a, Out> {
         }
         head.set("messages", Json::of(&[(); 0]));
         let head = Json::of(&head);
-        out.put_slice(head.get().trim_end_matches("]}").as_bytes());
-        Self { out, messages: 0 }
+        out.put_slice(head.get().trim_end_matches(END).as_bytes());
+        Self { out, has_messages: false }
     }
 
     /// A message with no blocks is left out, as the API would refuse it.
@@ -109,17 +119,17 @@ impl<'a, Out: bytes::BufMut> RequestWriter<'a, Out> {
         if blocks.peek().is_none() {
             return;
         }
-        let comma = if self.messages == 0 { "" } else { "," };
+        let comma = if self.has_messages { "," } else { "" };
         self.out.put_slice(format!(r#"{comma}{{"role":{},"content":"#, Json::of(&role).get()).as_bytes());
         for (n, block) in blocks.enumerate() {
             self.out.put_u8(if n == 0 { b'[' } else { b',' });
             self.out.put_slice(block.get().as_bytes());
         }
         self.out.put_slice(b"]}");
-        self.messages += 1;
+        self.has_messages = true;
     }
 
     pub fn finish(self) {
-        self.out.put_slice(b"]}");
+        self.out.put_slice(END.as_bytes());
     }
 }

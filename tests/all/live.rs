@@ -258,3 +258,14 @@ fn a_fork_leaves_the_original_alone_and_repeats_nothing_unasked() {
     has(&fork("nowhere", &[]).expect(2).stderr, "no such point");
     assert_eq!((home.read("s.jsonl"), &*home.read("runs")), (original, "ran\n"));
 }
+
+#[test]
+fn a_request_that_grew_over_many_rounds_equals_one_written_afresh() {
+    let api = Api::playing(runs("for n in range(4): print(await echo({'n': n}))"));
+    let home = home(&api, &format!("{ALLOW_ALL}{}", shell_tool("echo", "cat")));
+    home.run(&RUN).expect(0);
+    let (journal, mut afresh) = (home.read("s.jsonl"), Vec::new());
+    let before_last_reply = &journal[..journal.trim_end().rfind('\n').unwrap()];
+    load(before_last_reply).write_request(callscope::engine::MAIN, true, &mut afresh);
+    assert_eq!((api.bodies().len(), api.bodies().pop().unwrap().into_bytes()), (5, afresh));
+}
