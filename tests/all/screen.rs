@@ -45,6 +45,7 @@ fn the_run_gate_then_an_edit_beside_its_diff() {
 
 #[test]
 fn the_table_approves_only_what_is_ticked() {
+    lacks(&live(&["a"]).press("A").screen(), "may it run? ●");
     let mut ui = live(&["A-12", "A-17", "B-23"]);
     assert_snapshot!("allow_more", ui.press("A j Space Right").screen());
     ui.press("Enter").handle.finish("A-12", "ok");

@@ -72,7 +72,8 @@ impl App {
     /// What the gate asks. It lights up once it takes keys.
     fn question(&self, scene: &Scene, call: CallIx) -> (&'static str, Ink) {
         let (status, gate) = (scene.session.status(call), scene.session.gates.get(call));
-        let is_armed = scene.is_replay() || gate.is_some_and(|gate| self.guard.is_armed(&[gate.into()]));
+        let is_armed = scene.is_replay()
+            || (self.overlay.is_none() && gate.is_some_and(|gate| self.guard.is_armed(&[gate.into()])));
         let pick = |armed, unarmed| if is_armed { (armed, Ink::Waiting) } else { (unarmed, Ink::Dim) };
         match status {
             CallStatus::AskRun if gate.is_some_and(|gate| gate.why == Some(AskReason::NoBackEnd)) => {
