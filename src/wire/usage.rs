@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     #[serde(skip_serializing_if = "Option::is_none")]
-    input_tokens: Option<u32>,
+    input_tokens: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    output_tokens: Option<u32>,
+    output_tokens: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cache_read_input_tokens: Option<u32>,
+    cache_read_input_tokens: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    cache_creation_input_tokens: Option<u32>,
+    cache_creation_input_tokens: Option<Count>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_creation: Option<CacheCreation>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,14 +24,27 @@ pub struct Usage {
     pub model: Option<Box<str>>,
 }
 
+/// Also read from `12.0`, as a log that went through a data frame has it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+struct Count(u32);
+
+impl TryFrom<f64> for Count {
+    type Error = String;
+    fn try_from(number: f64) -> Result<Self, String> {
+        let whole = number as u32;
+        if f64::from(whole) == number { Ok(Self(whole)) } else { Err(format!("{number} is not a count")) }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct CacheCreation {
-    ephemeral_1h_input_tokens: Option<u32>,
+    ephemeral_1h_input_tokens: Option<Count>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct ServerToolUse {
-    web_search_requests: Option<u32>,
+    web_search_requests: Option<Count>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +57,7 @@ pub struct Tokens<N = u32> {
 
 impl Usage {
     pub fn new(input: u32, output: u32) -> Self {
-        Self { input_tokens: Some(input), output_tokens: Some(output), ..Self::default() }
+        Self { input_tokens: Some(Count(input)), output_tokens: Some(Count(output)), ..Self::default() }
     }
 
     /// What is billed. The top-level counts leave out compaction and advisors; iterations do not.
@@ -56,7 +69,9 @@ impl Usage {
     }
 
     pub fn tokens(&self) -> Tokens {
-        let sum = |count: fn(&Usage) -> Option<u32>| self.parts().iter().filter_map(count).fold(0, u32::saturating_add);
+        let sum = |count: fn(&Usage) -> Option<Count>| {
+            self.parts().iter().filter_map(count).map(|count| count.0).fold(0, u32::saturating_add)
+        };
         Tokens {
             input: sum(|usage| usage.input_tokens),
             output: sum(|usage| usage.output_tokens),
@@ -67,10 +82,10 @@ impl Usage {
 
     /// The part of the cache writes that lasts an hour, and costs more.
     pub fn hour_cache_writes(&self) -> u32 {
-        self.cache_creation.and_then(|split| split.ephemeral_1h_input_tokens).unwrap_or(0)
+        self.cache_creation.and_then(|split| split.ephemeral_1h_input_tokens).map_or(0, |count| count.0)
     }
 
     pub fn web_searches(&self) -> u32 {
-        self.server_tool_use.and_then(|tools| tools.web_search_requests).unwrap_or(0)
+        self.server_tool_use.and_then(|tools| tools.web_search_requests).map_or(0, |count| count.0)
     }
 }

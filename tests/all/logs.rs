@@ -142,6 +142,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
             clean.replace('\n', "\r\n"),
             format!("\n\n{}", clean.replace('\n', "\n \n")),
             clean.trim_end().into(),
+            clean.replace(r#""input_tokens":10,"#, r#""input_tokens":10.0,"#),
             pretty.replace('\n', "\r\n"),
             format!("\u{feff}{:#}", json!(items)),
         ] {
