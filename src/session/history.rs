@@ -87,22 +87,18 @@ impl Session {
 
     /// A text block and the text blocks right after it; citations split one answer into many.
     pub fn text_run(&self, first: BlockIx) -> impl Iterator<Item = BlockIx> {
-        self.blocks_from(Some(first)).take_while(|&block| self.blocks[block].kind == Kind::Text)
+        let is_part = move |&block: &BlockIx| {
+            if block == first { self.blocks[first].kind == Kind::Text } else { self.continues_text(block) }
+        };
+        self.blocks_from(Some(first)).take_while(is_part)
     }
 
     /// The block that stands for this one on screen: its call, or the start of its run of text.
     pub fn owner_of(&self, block: BlockIx) -> BlockIx {
-        let stored = &self.blocks[block];
-        let continues_text = |later: &BlockIx| {
-            let earlier = BlockIx::at(later.position().checked_sub(1)?);
-            (self.blocks[earlier].kind == Kind::Text && self.blocks[earlier].next == Some(*later)).then_some(earlier)
-        };
-        match stored.call {
+        let earlier = |&later: &BlockIx| self.continues_text(later).then(|| BlockIx::at(later.position() - 1));
+        match self.blocks[block].call {
             Some(call) => self.calls[call].block,
-            None if stored.kind == Kind::Text => {
-                std::iter::successors(Some(block), continues_text).last().unwrap_or(block)
-            }
-            None => block,
+            None => std::iter::successors(Some(block), earlier).last().unwrap_or(block),
         }
     }
 

@@ -54,7 +54,6 @@ impl Session {
             automatic: new.automatic,
             settled: false,
             first_block: None,
-            last_block: None,
         });
         if let Some(id) = new.id {
             self.message_ids.insert(IdKey(id.0), message);
@@ -112,14 +111,13 @@ impl Session {
 
     fn add_block(&mut self, message: MessageIx, Block { summary, body }: Block) {
         let body = self.bodies.keep(body);
-        let block = self.blocks.push(StoredBlock { kind: summary.kind, message, call: None, body, next: None });
-        let previous = self.messages[message].last_block.replace(block);
-        match previous {
-            Some(previous) => self.blocks[previous].next = Some(block),
-            None => self.messages[message].first_block = Some(block),
+        let follows_its_own = self.blocks.rows().last().is_some_and(|last| last.message == message);
+        let block = self.blocks.push(StoredBlock { kind: summary.kind, message, call: None, body });
+        if *self.messages[message].first_block.get_or_insert(block) != block && !follows_its_own {
+            self.resumed_at.insert((message, block));
         }
         let is_entry = match summary.kind {
-            Kind::Text => previous.is_none_or(|previous| self.blocks[previous].kind != Kind::Text),
+            Kind::Text => !self.continues_text(block),
             Kind::EmptyText => false,
             Kind::Thinking | Kind::Other => true,
             Kind::Call(kind) => {

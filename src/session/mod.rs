@@ -25,7 +25,7 @@ mod time;
 mod totals;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, LazyLock, Mutex},
 };
 
@@ -77,6 +77,8 @@ pub struct Session {
     /// Counts the records folded, so that a view can tell when it is stale.
     pub version: u64,
     code: BTreeMap<CallIx, CodeBlock>,
+    /// A message's blocks are consecutive, except where it goes on after another's, as in transcripts.
+    resumed_at: BTreeSet<(MessageIx, BlockIx)>,
     flags: flags::FlagIndex,
     /// Results whose call has not come.
     early_results: HashMap<IdKey, (BlockIx, Summary)>,
@@ -100,7 +102,6 @@ pub struct Message {
     /// No server call is open after it, so history can go on from here in a new container.
     pub settled: bool,
     first_block: Option<BlockIx>,
-    last_block: Option<BlockIx>,
 }
 
 #[derive(Debug)]
@@ -110,7 +111,6 @@ pub struct StoredBlock {
     /// The call that this block is, or answers.
     pub call: Option<CallIx>,
     pub body: BodyRef,
-    next: Option<BlockIx>,
 }
 
 #[derive(Debug)]
@@ -191,7 +191,19 @@ impl Session {
 
     /// A block and those after it in its message.
     pub fn blocks_from(&self, first: Option<BlockIx>) -> impl Iterator<Item = BlockIx> {
-        std::iter::successors(first, |&block| self.blocks[block].next)
+        std::iter::successors(first, |&block| {
+            let (message, after) = (self.blocks[block].message, BlockIx::at(block.position() + 1));
+            if self.blocks.rows().get(after.position()).is_some_and(|next| next.message == message) {
+                return Some(after);
+            }
+            self.resumed_at.range((message, after)..).next().filter(|(own, _)| *own == message).map(|(_, next)| *next)
+        })
+    }
+
+    /// Whether this block and the one stored just before it are text of one message.
+    fn continues_text(&self, block: BlockIx) -> bool {
+        let pair = block.position().checked_sub(1).map(|before| &self.blocks.rows()[before..=before + 1]);
+        pair.is_some_and(|pair| pair[0].message == pair[1].message && pair.iter().all(|block| block.kind == Kind::Text))
     }
 
     pub fn message_of(&self, block: BlockIx) -> &Message {

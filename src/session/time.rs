@@ -7,8 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use crate::wire::Text;
 
-/// Milliseconds since 1970. Never zero, so that an absent time takes no extra room.
+/// Milliseconds since 1970. Never zero, and packed, so that the many in a big log take little room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
 pub struct Time(NonZeroI64);
 
 impl Time {

@@ -390,3 +390,20 @@ fn a_result_written_before_its_call_is_linked_and_goes_after_it() {
         assert_eq!(told(&lines(&swapped)), told(&lines(&transcript())));
     }
 }
+
+#[test]
+fn interleaved_messages_keep_their_own_blocks_and_each_text_is_listed() {
+    let said = [("m", "1"), ("n", "2"), ("m", "3"), ("m", "4"), ("n", "5"), ("m", "6")];
+    let log: Vec<_> =
+        said.into_iter().enumerate().map(|(n, (id, words))| transcript_line(n, Some(id), text(words))).collect();
+    let session = load(&lines(&log));
+    let blocks = |message| session.blocks_of(message).map(Ix::position).collect::<Vec<_>>();
+    assert_eq!(session.messages.indexes().map(blocks).collect::<Vec<_>>(), [vec![0, 2, 3, 5], vec![1, 4]]);
+    let listed = |entry: &_| {
+        if let callscope::session::Entry::Block(block) = entry { session.text_of_run(*block) } else { String::new() }
+    };
+    assert_eq!(
+        session.thread(session.main_thread()).entries.iter().map(listed).collect::<Vec<_>>(),
+        ["1", "2", "34", "5", "6"]
+    );
+}
