@@ -28,7 +28,7 @@ struct Client<'a> {
 type Answer = tokio::task::JoinHandle<(u16, String)>;
 
 impl Client<'_> {
-    fn start(&self, path: &str, body: String, headers: &[(&str, &str)]) -> Answer {
+    fn start(&self, path: &str, body: impl Into<reqwest::Body>, headers: &[(&str, &str)]) -> Answer {
         let url: reqwest::Url = format!("{}{path}", self.url).parse().unwrap();
         let request = callscope::net::http_client(&url).unwrap().post(url).header("x-api-key", KEY).body(body);
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
@@ -102,7 +102,7 @@ fn untouched_traffic_passes_byte_for_byte() {
         );
         assert_eq!(client.wait(client.start("/v1/messages?beta=true", body.clone(), &[])), (200, EVENTS.into()));
         assert!(api.bodies().last() == Some(&body));
-        assert_eq!(client.wait(client.start("/v1/other?a=b", "plain".into(), &[])), (200, "/v1/other?a=b".into()));
+        assert_eq!(client.wait(client.start("/v1/other?a=b", "plain", &[])), (200, "/v1/other?a=b".into()));
         assert_eq!(
             (api.first_header("x-api-key").as_deref(), api.first_header("accept-encoding").as_deref()),
             (Some(KEY), Some("identity"))
@@ -119,7 +119,7 @@ fn a_foreign_host_or_origin_is_refused() {
     let proxy = headless(&home, &["--record"]);
     let client = Client { api: &api, url: proxy.url.clone() };
     for header in [("host", "example.invalid"), ("origin", "https://example.invalid"), ("origin", "null")] {
-        assert_eq!(client.wait(client.start("/v1/messages", "{}".into(), &[header])).0, 403);
+        assert_eq!(client.wait(client.start("/v1/messages", "{}", &[header])).0, 403);
     }
     assert!(api.bodies().is_empty());
 }
@@ -149,6 +149,25 @@ fn a_compressed_reply_is_gated_too_and_a_cut_stream_ends_in_an_error() {
     let client = Client { api: &api, url: proxy.url.clone() };
     assert_eq!(client.post(&first_request(false)).0, 403);
     has(&client.post(&first_request(true)).1, "}}\n\nevent: error");
+}
+
+#[test]
+fn a_compressed_request_is_recorded_but_never_slips_past_the_gates() {
+    let api = Api::with_faults(calls(&[]), |_| Some(reply(&[text("Hello.")], "end_turn").to_string().into_response()));
+    let packed = crate::logs::gzip(&first_request(false).to_string());
+    let send = |proxy: &Server| {
+        let client = Client { api: &api, url: proxy.url.clone() };
+        client.wait(client.start("/v1/messages", packed.clone(), &[("content-encoding", "gzip")])).0
+    };
+    let (gated, recording) = (home(&api, ""), home(&api, ""));
+    assert_eq!(send(&headless(&gated, &[])), 415);
+    assert!(api.bodies().is_empty());
+
+    let proxy = headless(&recording, &["--record"]);
+    assert_eq!(send(&proxy), 200);
+    assert_eq!(api.bodies(), [String::from_utf8_lossy(&packed)]);
+    eventually("the reply was journaled", || recording.read("s.jsonl").contains("Hello."));
+    has(&recording.read("s.jsonl"), "\"Go.\"");
 }
 
 #[test]
@@ -327,7 +346,7 @@ fn a_body_past_the_limit_is_refused_and_reaches_upstream_as_no_request() {
         let client = Client { api: &api, url: proxy.url.clone() };
         let padded = first_request(false).to_string() + &" ".repeat(callscope::wire::MAX_REQUEST_BYTES);
         assert_eq!(
-            client.wait(client.start("/v1/messages", padded[..=callscope::wire::MAX_REQUEST_BYTES].into(), &[])).0,
+            client.wait(client.start("/v1/messages", padded[..=callscope::wire::MAX_REQUEST_BYTES].to_owned(), &[])).0,
             413
         );
         eventually("it was noted", || home.read("s.jsonl").contains("over the limit"));

@@ -56,6 +56,33 @@ fn an_external_editor_changes_a_result_exactly() {
     has(&api.bodies()[1], r#""content":" 가 q\n""#);
 }
 
+#[track_caller]
+fn is_restored(term: &Term) {
+    let screen = term.parser.screen();
+    assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
+    assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+}
+
+/// No input makes the real binary panic, so this test starts itself in a terminal to do so.
+#[tokio::test]
+async fn a_panic_on_any_thread_is_reported_on_a_restored_terminal() {
+    if let Ok(thread) = std::env::var("PANIC_ON") {
+        let _screen = callscope::ui::Screen::open(Default::default()).unwrap();
+        let fail = || panic!("on purpose");
+        return if thread == "screen" { fail() } else { drop(std::thread::spawn(fail).join()) };
+    }
+    let (home, tests) = (Home::new(), std::env::current_exe().unwrap());
+    for thread in ["screen", "worker"] {
+        let mut command = home.program(tests.to_str().unwrap(), &["a_panic_on_any_thread", "--nocapture"]);
+        let mut term = Term::start(command.env("PANIC_ON", thread), 120, 40);
+        assert_eq!(term.exit_code(), 101);
+        has(&String::from_utf8_lossy(&term.written), "\x1b[?1049h");
+        is_restored(&term);
+        // At the start of a line only if raw mode had ended by then.
+        has(&term.screen(), "\non purpose\n");
+    }
+}
+
 #[test]
 fn code_is_coloured_and_the_terminal_is_restored_however_we_end() {
     let home = Home::new();
@@ -75,9 +102,7 @@ fn code_is_coloured_and_the_terminal_is_restored_however_we_end() {
             }
         }
         assert_eq!(term.exit_code(), status);
-        let screen = term.parser.screen();
-        assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
-        assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+        is_restored(&term);
         assert!(!term.written.windows(4).any(|bytes| bytes == b"\x1b[2J"), "the screen is never cleared");
     }
 }

@@ -62,7 +62,7 @@ impl Api {
             let (api, log, fault) = (api.clone(), log.clone(), fault.clone());
             async move {
                 let (parts, body) = request.into_parts();
-                let body = String::from_utf8(read_body(body).await.unwrap().to_vec()).unwrap();
+                let body = String::from_utf8_lossy(&read_body(body).await.unwrap()).into_owned();
                 let number = {
                     let mut log = log.lock().unwrap();
                     log.push((parts.headers, body.clone()));
