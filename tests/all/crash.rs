@@ -84,6 +84,19 @@ fn killed_at_200_points_no_tool_runs_twice_or_unapproved() {
 }
 
 #[test]
+fn a_lock_that_outlives_its_writer_for_a_moment_does_not_stop_a_resume() {
+    let api = Api::playing(runs(CODE));
+    let home = home(&api, &config());
+    home.run(&RUN).expect(3);
+    let lingering = std::fs::File::open(home.path("s.jsonl")).unwrap();
+    lingering.lock().unwrap();
+    let mut resume = home.command(&RESUME).stderr(Stdio::null()).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    drop(lingering);
+    assert_eq!(resume.wait().unwrap().code(), Some(3));
+}
+
+#[test]
 fn with_a_full_disk_nothing_runs_unrecorded() {
     let api = Api::playing(runs(CODE));
     for blocks in 2..whole_size(&api) / 512 {
