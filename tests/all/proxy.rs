@@ -165,7 +165,8 @@ fn a_compressed_request_is_recorded_but_never_slips_past_the_gates() {
 
     let proxy = headless(&recording, &["--record"]);
     assert_eq!(send(&proxy), 200);
-    assert_eq!(api.bodies(), [String::from_utf8_lossy(&packed)]);
+    assert_eq!(api.bodies(), [first_request(false).to_string()]);
+    assert_eq!(api.first_header("content-encoding").as_deref(), Some("gzip"));
     eventually("the reply was journaled", || recording.read("s.jsonl").contains("Hello."));
     has(&recording.read("s.jsonl"), "\"Go.\"");
 }

@@ -62,7 +62,11 @@ impl Api {
             let (api, log, fault) = (api.clone(), log.clone(), fault.clone());
             async move {
                 let (parts, body) = request.into_parts();
-                let body = String::from_utf8_lossy(&read_body(body).await.unwrap()).into_owned();
+                let body = read_body(body).await.unwrap();
+                let body = match parts.headers.contains_key("content-encoding") {
+                    true => std::io::read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap(),
+                    false => String::from_utf8(body.to_vec()).unwrap(),
+                };
                 let number = {
                     let mut log = log.lock().unwrap();
                     log.push((parts.headers, body.clone()));
