@@ -10,6 +10,7 @@ use callscope::{
     demo::{ScriptedApi, Turn},
     net::{Loopback, read_body},
     sandbox::{Python, Runner},
+    wire::unpack,
 };
 use serde_json::Value;
 
@@ -62,11 +63,7 @@ impl Api {
             let (api, log, fault) = (api.clone(), log.clone(), fault.clone());
             async move {
                 let (parts, body) = request.into_parts();
-                let body = read_body(body).await.unwrap();
-                let body = match parts.headers.contains_key("content-encoding") {
-                    true => std::io::read_to_string(flate2::read::GzDecoder::new(&body[..])).unwrap(),
-                    false => String::from_utf8(body.to_vec()).unwrap(),
-                };
+                let body = unpack(read_body(body).await.unwrap().to_vec()).unwrap();
                 let number = {
                     let mut log = log.lock().unwrap();
                     log.push((parts.headers, body.clone()));
