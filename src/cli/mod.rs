@@ -52,7 +52,6 @@ pub fn main() -> ExitCode {
         Ok(Status::NeedsPerson) => 3,
         Ok(Status::Signal(number)) => 128 + number,
         Ok(Status::Program(status)) => u8::try_from(status).unwrap_or(1),
-
         Err(error) => {
             say(format_args!("callscope: {error:#}"));
             2
@@ -70,10 +69,7 @@ fn dispatch(cli: Cli) -> Outcome {
         Some(Command::Run { prompt, live }) => block_on(run::run(prompt, &live, theme)),
         Some(Command::Resume { file, live }) => block_on(run::resume(file, &live, theme)),
         Some(Command::Fork { file, at, prompt, live }) => block_on(run::fork(&file, at, prompt, &live, theme)),
-        Some(Command::Proxy(args)) => {
-            // Traffic has a thread of its own, so that it never waits for the journal or the screen.
-            run_on(tokio::runtime::Builder::new_multi_thread().worker_threads(1), proxy::proxy(args, theme))
-        }
+        Some(Command::Proxy(args)) => block_on(proxy::proxy(args, theme)),
         Some(Command::Serve(args)) => block_on(serve::serve(args)),
         Some(Command::Calls { file, json }) => summary::calls(&file, json),
         Some(Command::Stats { file, json }) => summary::stats(&file, json),
@@ -93,11 +89,7 @@ fn dispatch(cli: Cli) -> Outcome {
 }
 
 fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    run_on(&mut tokio::runtime::Builder::new_current_thread(), command)
-}
-
-fn run_on(builder: &mut tokio::runtime::Builder, command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = builder.enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command);
     // Nothing that still blocks is worth waiting for.
     runtime.shutdown_background();

@@ -2,13 +2,12 @@
 
 mod client;
 mod proxy;
-
 mod server;
 
 use std::time::Duration;
 
 pub use client::{Answer, Client, Credential, Endpoint, SendError};
-pub use proxy::{Admission, Hold, Interceptor, Relay, Ticket, Traffic};
+pub use proxy::{Admission, Hold, Interceptor, Pace, Relay, Ticket, Traffic};
 use reqwest::Url;
 pub use server::{Loopback, error_response, read_body, reply_response};
 

@@ -1,19 +1,21 @@
 //! Reading upstream's answer to one request, and passing it on as far as the run gate allows.
 
-use std::{future::poll_fn, task::Poll};
+use std::{future::poll_fn, task::Poll, time::Instant};
 
 use axum::{body::Body, http::header};
+use bstr::ByteSlice;
 use bytes::{Bytes, BytesMut};
 use tokio::sync::oneshot;
 
-use super::{Farewell, Hold, Relay, Traffic, end_to_end, unreachable};
+use super::{Farewell, Hold, Pace, Relay, Traffic, end_to_end, unreachable};
 use crate::{
     net::client::MAX_RESPONSE_BYTES,
     wire::{ApiError, Assembled, Assembler, Breakage, CallKind, DraftChange, Kind, Raw, Reply, SseDecoder, unpack},
 };
 
-/// Events that have already arrived together are passed on together, up to about this much.
-const BURST_BYTES: usize = 4 << 10;
+/// Events that have already arrived together are passed on together: the first by itself, and then
+/// twice as much each time, up to about this much.
+const BURST_BYTES: usize = 32 << 10;
 
 /// Lets the connection's task run once. `yield_now` would also poll the system, for every event.
 async fn others_have_run() {
@@ -116,14 +118,16 @@ impl Exchange {
         let (mut unsent, mut read, mut received, mut held, mut open) = (BytesMut::new(), 0, 0, false, true);
         let relay = self.relay.clone();
         let mut client_left = std::pin::pin!(relay.client_left());
-        let mut passable = 0;
+        let (mut passable, mut events, mut burst, mut pace) = (0, 0, 1, Pace::default());
         while open {
             let chunk = tokio::select! {
                 biased;
-                chunk = response.chunk(), if passable < BURST_BYTES => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
+                chunk = response.chunk(), if passable < burst => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
                 () = others_have_run(), if passable > 0 => {
                     self.relay.pass(&unsent.split_to(passable));
-                    (read, passable) = (read - passable, 0);
+                    pace.note(events, Instant::now());
+                    burst = burst.max(passable * 2).min(BURST_BYTES);
+                    (read, passable, events) = (read - passable, 0, 0);
                     continue;
                 }
                 () = &mut client_left, if !held && replies.is_empty() => return Err((502, "The client gave up.".into())),
@@ -141,11 +145,11 @@ impl Exchange {
                     }
                 }
             };
-            for line in unsent[read..].split_inclusive(|&byte| byte == b'\n') {
+            for line in unsent[read..].lines_with_terminator() {
                 decoder.push(line, &mut |data| drop(assembler.push(data, &mut |assembled| emit(assembled, &mut held))));
                 read += line.len();
                 if !held && decoder.is_between_events() {
-                    passable = read;
+                    (passable, events) = (read, events + 1);
                 }
             }
             if !open {

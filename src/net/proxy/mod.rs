@@ -2,6 +2,7 @@
 //! a body with `messages` out or a call in. It has no credentials of its own.
 
 mod exchange;
+mod pace;
 mod relay;
 
 use std::{
@@ -21,6 +22,7 @@ use axum::{
 use bytes::Bytes;
 use exchange::Exchange;
 use futures_util::{StreamExt, future, stream};
+pub use pace::Pace;
 pub use relay::Relay;
 use tokio::sync::{mpsc, oneshot};
 
@@ -120,7 +122,8 @@ impl Interceptor {
         let (traffic, receiver) = mpsc::unbounded_channel();
         let http = http_client(&upstream.url("/", None)).map_err(io::Error::other)?;
         let proxy = Arc::new(Self { upstream, http, traffic, gated, drafts, tickets: AtomicU32::new(0) });
-        Ok((Loopback::start(port, move |request| proxy.clone().handle(request)).await?, receiver))
+        let server = Loopback::start(port, move |request| proxy.clone().handle(request));
+        Ok((pace::start_traffic_thread()?.spawn(server).await??, receiver))
     }
 
     fn tell(&self, traffic: Traffic) {
