@@ -85,3 +85,26 @@ pub fn program_with_calls(lines: usize, count: usize) -> String {
     let said: Vec<_> = [code("s", &source)].into_iter().chain(calls).collect();
     json!([message("user", &[text("Please go.")]), message("assistant", &said), message("user", &results)]).to_string()
 }
+
+/// A tool loop's history after this many calls, each with a result of 2 kB.
+pub fn tool_loop(calls: usize) -> Vec<Value> {
+    let mut rng = Rng::with_seed(1);
+    let round = |n: usize| {
+        let call = direct(&format!("t{n}"), "Read", json!({"path": format!("{n}.rs")}));
+        [message("assistant", &[call]), message("user", &[result(&format!("t{n}"), &prose(&mut rng, 2000))])]
+    };
+    [message("user", &[text("Please go.")])].into_iter().chain((0..calls).flat_map(round)).collect()
+}
+
+/// That loop's HTTP traffic as claude-trace saves it, where each request repeats the history.
+pub fn http_log(bytes: usize) -> String {
+    let history = tool_loop((bytes / 1200).isqrt());
+    let exchange = |asked: usize| {
+        let body = json!({"model": "claude-sonnet-5-5", "max_tokens": 9, "messages": history[..asked]});
+        let mut answer = reply(history[asked]["content"].as_array().unwrap(), "tool_use");
+        answer["id"] = format!("m{asked}").into();
+        let request = json!({"timestamp": asked, "method": "POST", "url": "/v1/messages", "headers": {}, "body": body});
+        format!("{}\n", json!({"request": request, "response": {"status_code": 200, "headers": {}, "body": answer}}))
+    };
+    (1..history.len()).step_by(2).map(exchange).collect()
+}

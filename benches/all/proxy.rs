@@ -20,7 +20,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use crate::{
-    inputs::prose,
+    inputs::{prose, tool_loop},
     measure::*,
     shapes::deltas,
     support::{
@@ -61,19 +61,20 @@ async fn answer(frames: Arc<[Bytes]>, request: Request) -> Response {
     ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
 }
 
-/// The delay to the first event of each.
-async fn exchange(url: &str, pace: &str, bodies: impl Iterator<Item = Bytes>, pause: Duration) -> Vec<Duration> {
+/// The median times to the first event and to the last.
+async fn exchange(url: &str, pace: &str, bodies: impl Iterator<Item = Bytes>, pause: Duration) -> [Duration; 2] {
     let url = format!("{url}/v1/messages?{pace}").parse().unwrap();
-    let (client, mut delays) = (callscope::net::http_client(&url).unwrap(), Vec::new());
+    let (client, mut first, mut last) = (callscope::net::http_client(&url).unwrap(), Vec::new(), Vec::new());
     for body in bodies {
         let start = Instant::now();
         let mut response = client.post(url.clone()).body(body).send().await.unwrap().error_for_status().unwrap();
         response.chunk().await.unwrap();
-        delays.push(start.elapsed());
+        first.push(start.elapsed());
         while response.chunk().await.unwrap().is_some() {}
+        last.push(start.elapsed());
         std::thread::sleep(pause);
     }
-    delays
+    [first, last].map(|times| percentile(times, 50))
 }
 
 fn peer(home: &Home, program: &str, args: impl Fn(u16) -> Vec<String>) -> Option<Server> {
@@ -121,19 +122,16 @@ pub fn run() {
     ];
     for ((pace, what, count), bytes) in PACES.into_iter().flat_map(|pace| [(pace, 20_000), (pace, 2_000_000)]) {
         println!("{} kB request, {what}", bytes / 1000);
-        let delay = |url: &str| {
-            percentile(
-                runtime.block_on(exchange(url, pace, requests(bytes).take(count), Duration::from_millis(20))),
-                50,
-            )
-        };
-        let direct = delay(&api.base_url);
+        let times =
+            |url: &str| runtime.block_on(exchange(url, pace, requests(bytes).take(count), Duration::from_millis(20)));
+        let direct = times(&api.base_url);
         for (name, proxy) in proxies.iter().filter_map(|(name, proxy)| Some((name, proxy.as_ref()?))) {
             let before = cpu_of(proxy.child.id());
-            let (added, cpu) = (delay(&proxy.url).saturating_sub(direct), cpu_of(proxy.child.id()) - before);
+            let (proxied, cpu) = (times(&proxy.url), cpu_of(proxy.child.id()) - before);
+            let [first, last] = [0, 1].map(|event| ms(proxied[event].saturating_sub(direct[event])));
             row(
                 &format!("  {name}"),
-                format!("adds {} to the first event; {} of CPU", ms(added), ms(cpu / count as u32)),
+                format!("adds {first} to the first event, {last} to the last; {} of CPU", ms(cpu / count as u32)),
             );
         }
     }
@@ -151,9 +149,12 @@ pub fn run() {
     let server = Server::start(&mut home.command(&["serve", "s.jsonl"]));
     row(
         "serve, first event of one of 10,000 responses",
-        ms(percentile(
-            runtime.block_on(exchange(&server.url, "burst", requests(20_000).take(500), Duration::ZERO)),
-            50,
-        )),
+        ms(runtime.block_on(exchange(&server.url, "burst", requests(20_000).take(500), Duration::ZERO))[0]),
     );
+    for calls in [1000, 10_000] {
+        let proxy = ours(home.write("allow.toml", rig::ALLOW_ALL), &["--config", "allow.toml"]).unwrap();
+        let body = Bytes::from(json!({"messages": tool_loop(calls)}).to_string());
+        let [first, _] = runtime.block_on(exchange(&proxy.url, "burst", [body].into_iter(), Duration::ZERO));
+        row(&format!("gates on, joining a conversation of {calls} calls"), ms(first));
+    }
 }

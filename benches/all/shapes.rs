@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::{
-    inputs::{program_with_calls, prose},
+    inputs::{http_log, program_with_calls, prose},
     measure::*,
     support::{
         home::{BINARY, Home},
@@ -64,12 +64,13 @@ fn korean(bytes: usize) -> String {
 type Shape = (&'static str, usize, fn(usize) -> String);
 
 pub fn run() {
-    let shapes: [Shape; 6] = [
+    let shapes: [Shape; 7] = [
         ("bytes in one result", 100_000_000, one_result),
         ("calls in one code block", 10_000, |count| program_with_calls(50, count)),
         ("tiny messages", 100_000, tiny_messages),
         ("bytes of Korean", 10_000_000, korean),
         ("deltas in a stream", 100_000, deltas),
+        ("bytes of HTTP log", 100_000_000, http_log),
         ("faults in one history", 100_000, |count| tiny_messages(count).replace("hi ", r"\ud83d ")),
     ];
     println!(

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use super::{
     Outcome, Status,
@@ -28,7 +28,9 @@ pub async fn open(args: OpenArgs, theme: Option<&str>) -> Outcome {
 }
 
 pub async fn show(mut screen: Screen, mut replay: Replay, play: bool, notice: Option<String>) -> Outcome {
+    let is_readable = |replay: &Replay| replay.refusal().map_or(Ok(()), |why| Err(anyhow!("{why}")));
     replay.first_batch().await;
+    is_readable(&replay)?;
     if play {
         replay.control(Control::PlayOrPause);
     }
@@ -37,7 +39,7 @@ pub async fn show(mut screen: Screen, mut replay: Replay, play: bool, notice: Op
     loop {
         let exit = screen.show(&mut app, &mut replay).await?;
         let (Exit::Fork(block), Mode::Replay(log, _)) = (&exit, replay.scene().mode) else {
-            return Ok(status_of(exit));
+            return is_readable(&replay).map(|()| status_of(exit));
         };
         let args = LiveArgs::default();
         match async { run::start_fork(log, &ForkPoint::Block(*block), None, Config::load(&args.files)?, &args).await }

@@ -35,7 +35,7 @@ fn check_unambiguous(raw: &Raw) -> Result<(), String> {
         return Err("a number is out of range".into());
     }
     let (fields, mut seen) = (raw.fields(), HashSet::new());
-    for (key, value) in &fields {
+    for (key, value) in fields.iter() {
         if !seen.insert(key) {
             return Err(format!("the key {key:?} appears twice"));
         }

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use bstr::ByteSlice;
+
 use super::{
     LogFile,
     chunks::{Chunk, trimmed},
@@ -40,9 +42,9 @@ pub fn detect(file: &LogFile) -> io::Result<Result<(Framing, Dialect), String>> 
         lines.iter().take(20).any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes())))
     };
     // Pretty-printed JSON has whole objects on some lines too, but those are indented.
-    let unindented =
-        head.split(|&byte| byte == b'\n').filter(|line| !line.starts_with(b" ") && !line.starts_with(b"\t"));
-    let objects = unindented
+    let objects = head
+        .lines_with_terminator()
+        .filter(|line| !line.starts_with(b" ") && !line.starts_with(b"\t"))
         .filter_map(|line| serde_json::from_slice::<&Raw>(trimmed(0, line).1).ok())
         .filter(|raw| raw.is_object());
     let objects: Vec<_> = objects.take(50).collect();
@@ -71,7 +73,10 @@ const TRANSCRIPT_KEYS: [&str; 6] =
 
 impl Dialect {
     pub(super) fn of(items: &[&Raw]) -> Self {
-        let fields: Vec<_> = items.iter().take(50).flat_map(|item| item.fields()).collect();
+        // The first, and others that are quick to look into.
+        let samples =
+            items.iter().take(1).chain(items.iter().take(50).skip(1).filter(|item| item.get().len() < HEAD_BYTES));
+        let fields: Vec<_> = samples.flat_map(|item| item.fields()).collect();
         let has = |test: &dyn Fn(&str, &Raw) -> bool| fields.iter().any(|(key, value)| test(key, value));
         if has(&|key, value| key == "callscope" || (key == "event" && value.field("settings").is_some())) {
             Self::Journal

@@ -3,8 +3,12 @@
 
 use std::{collections::HashSet, fmt};
 
-use super::formats::{Item, describe, exchange::Exchange};
-use super::seen::SeenLines;
+use bstr::ByteSlice;
+
+use super::{
+    formats::{Item, describe, exchange::Exchange},
+    seen::SeenLines,
+};
 use crate::{
     session::{
         Cause, Event, ExchangeId, Failure, NewMessage, Problem, Record, ThreadId, Threader, Time,
@@ -37,6 +41,7 @@ pub struct Linker {
     pub understood: bool,
     /// The log is being followed, so a reply is worth showing before it is whole.
     pub shows_drafts: bool,
+    decoder: SseDecoder,
     assembler: Assembler,
     threader: Threader,
     seen_lines: SeenLines,
@@ -56,6 +61,7 @@ impl Linker {
             Item::Message(role, blocks) => self.bare_message(role, blocks),
             Item::Reply(reply) => self.reply(*reply, None, 0),
             Item::StreamEvent(data) => return self.stream_event(&data, place, None, 0),
+            Item::StreamLines(lines) => return self.stream_lines(&lines, place),
             Item::Exchange(exchange) => self.exchange(&exchange, place),
             Item::Problem(what) => return self.problem(place, what),
             Item::Remark(what) => {
@@ -67,7 +73,8 @@ impl Linker {
     }
 
     /// The log has ended.
-    pub fn finish(&mut self) {
+    pub fn finish(&mut self, place: Place) {
+        std::mem::take(&mut self.decoder).finish(&mut |data| self.stream_event(data, place, None, 0));
         self.end_stream(None);
         let findings = self.history.take().map(|mut history| history.take_findings(None));
         self.report(None, findings.unwrap_or_default());
@@ -94,6 +101,15 @@ impl Linker {
         self.history.get_or_insert_default().message(role, &blocks);
         let id = self.threader.add(self.thread, role, &blocks, false);
         self.emit(None, Event::Message(NewMessage::new(Some(id), role, blocks)));
+    }
+
+    fn stream_lines(&mut self, lines: &str, first: Place) {
+        let mut decoder = std::mem::take(&mut self.decoder);
+        for (line, later) in lines.as_bytes().lines_with_terminator().zip(0..) {
+            let place = if let Place::Line(number) = first { Place::Line(number + later) } else { first };
+            decoder.push(line, &mut |data| self.stream_event(data, place, None, 0));
+        }
+        self.decoder = decoder;
     }
 
     fn stream_event(&mut self, data: &str, place: Place, at: Option<Time>, skew_ms: i64) {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     session::{Record, Session},
-    wire::{Raw, RawExt, SseDecoder},
+    wire::{Raw, RawExt},
 };
 
 /// Limits for the formats that must be parsed whole.
@@ -39,7 +39,6 @@ pub struct Reader {
     log: Log,
     keep: Keep,
     linker: Linker,
-    sse: SseDecoder,
     offset: u64,
     end: u64,
     lines: u64,
@@ -54,7 +53,7 @@ struct Parsed {
 
 impl Reader {
     pub fn new(log: Log, keep: Keep) -> Self {
-        Self { log, keep, linker: Linker::default(), sse: SseDecoder::default(), offset: 0, end: u64::MAX, lines: 0 }
+        Self { log, keep, linker: Linker::default(), offset: 0, end: u64::MAX, lines: 0 }
     }
 
     pub fn read_all(mut self, sink: Sink) -> Result<(), LogError> {
@@ -63,9 +62,7 @@ impl Reader {
             Framing::Document => self.read_document()?,
             Framing::Yaml => self.read_cassette()?,
         }
-        let (linker, place) = (&mut self.linker, Place::Line(self.lines));
-        self.sse.finish(&mut |data| linker.link(Item::StreamEvent(data.to_owned()), place));
-        self.linker.finish();
+        self.linker.finish(Place::Line(self.lines));
         if !self.linker.understood && self.log.dialect == Dialect::Api {
             let first =
                 self.linker.first_problem.as_ref().map(|problem| format!(" ({}: {})", problem.place, problem.what));
@@ -145,7 +142,7 @@ impl Reader {
         let mut outcome = Ok(true);
         let scanned = chunks::scan(&log.file, self.offset..size.min(self.end), parse, |parsed| {
             for (line, item) in parsed.items {
-                self.link_line(item, Place::Line(self.lines + line));
+                self.linker.link(item, Place::Line(self.lines + line));
             }
             if parsed.lines > 0 {
                 (self.lines, self.offset) = (self.lines + parsed.lines, parsed.end);
@@ -154,18 +151,6 @@ impl Reader {
             matches!(outcome, Ok(true))
         });
         scanned.map_err(|error| log.io_error(error)).and(outcome.map(drop))
-    }
-
-    fn link_line(&mut self, item: Item, place: Place) {
-        match item {
-            // Not an event yet, but a line of one.
-            Item::StreamEvent(line) if self.log.framing == Framing::Sse => {
-                let linker = &mut self.linker;
-                self.sse
-                    .push((line + "\n").as_bytes(), &mut |data| linker.link(Item::StreamEvent(data.to_owned()), place));
-            }
-            item => self.linker.link(item, place),
-        }
     }
 
     fn read_whole(&mut self, limit: u64, what: &str) -> Result<String, LogError> {
@@ -190,14 +175,7 @@ impl Reader {
 
     fn read_document(&mut self) -> Result<(), LogError> {
         let text = self.read_whole(MAX_DOCUMENT_BYTES, "A JSON document")?;
-        let (mut items, mut failure) = (Vec::new(), None);
-        for value in serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter::<&Raw>() {
-            match value {
-                Ok(value) if value.is_array() => items.extend(value.items()),
-                Ok(value) => items.push(value),
-                Err(error) => failure = Some(error),
-            }
-        }
+        let (items, failure) = items_of(text.trim_start_matches('\u{feff}'));
         self.link_items(Dialect::of(&items), items.iter().map(|item| item.get()));
         match failure {
             Some(_) if items.is_empty() && looks_like_python(&text) => return Err(self.log.unusable(PYTHON_REPRS)),
@@ -215,6 +193,23 @@ impl Reader {
     }
 }
 
+/// Each value of a text, or each item of one that is an array, up to the first error.
+fn items_of(text: &str) -> (Vec<&Raw>, Option<serde_json::Error>) {
+    // Nearly always it is one array, and then one pass does.
+    if let Ok(items) = serde_json::from_str(text) {
+        return (items, None);
+    }
+    let mut items = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&Raw>() {
+        match value {
+            Ok(value) if value.is_array() => items.extend(value.items()),
+            Ok(value) => items.push(value),
+            Err(error) => return (items, Some(error)),
+        }
+    }
+    (items, None)
+}
+
 fn parse_chunk(log: &Log, keep: Keep, chunk: &Chunk) -> Parsed {
     let mut parsed = Parsed { items: Vec::with_capacity(128), lines: 0, end: chunk.offset + chunk.bytes.len() as u64 };
     for (offset, line) in chunk.lines() {
@@ -225,7 +220,10 @@ fn parse_chunk(log: &Log, keep: Keep, chunk: &Chunk) -> Parsed {
                 out(Item::Problem(format!("the line is over the limit of {} MiB", MAX_LINE_BYTES >> 20)))
             }
             Err(_) => out(Item::Problem("the line is not UTF-8 text".into())),
-            Ok(line) if log.framing == Framing::Sse => out(Item::StreamEvent(line.to_owned())),
+            Ok(line) if log.framing == Framing::Sse => match parsed.items.last_mut() {
+                Some((_, Item::StreamLines(lines))) => lines.extend([line, "\n"]),
+                _ => parsed.items.push((parsed.lines, Item::StreamLines(format!("{line}\n")))),
+            },
             Ok("") => {}
             Ok(line) => formats::parse(log.dialect, line, (keep == Keep::InFile).then_some(offset), &mut out),
         }

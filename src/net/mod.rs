@@ -7,7 +7,7 @@ mod server;
 use std::time::Duration;
 
 pub use client::{Answer, Client, Credential, Endpoint, SendError};
-pub use proxy::{Admission, Hold, Interceptor, Pace, Relay, Ticket, Traffic};
+pub use proxy::{Admission, Hold, Interceptor, Pace, Relay, Ticket, Traffic, UNGATED_BATCH};
 use reqwest::Url;
 pub use server::{Loopback, error_response, read_body, reply_response};
 

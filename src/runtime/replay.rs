@@ -15,6 +15,8 @@ use crate::{
 
 /// Smaller logs are read before the first screen.
 const READ_AT_ONCE_BYTES: u64 = 256 << 10;
+/// The same, for a log that has nothing to show until all of it is read.
+const READ_WHOLE_AT_ONCE_BYTES: u64 = 512 << 10;
 const FIRST_SCREEN_WAIT: Duration = Duration::from_millis(15);
 const FOLLOW_POLL: Duration = Duration::from_millis(150);
 
@@ -60,7 +62,8 @@ impl Replay {
         let size = log.file.size().unwrap_or(0);
         let reader = Reader::new(log.clone(), Keep::InFile);
         let following = follow && reader.can_follow();
-        let (whole, batches) = if following || (size > READ_AT_ONCE_BYTES && reader.can_follow()) {
+        let at_once = if reader.can_follow() { READ_AT_ONCE_BYTES } else { READ_WHOLE_AT_ONCE_BYTES };
+        let (whole, batches) = if following || size > at_once {
             (log.new_session(), Some(read_in_background(reader, following)))
         } else {
             (log.load(Keep::InFile)?, None)
@@ -76,6 +79,11 @@ impl Replay {
             && !self.following
             && tokio::time::timeout_at(limit, self.changed()).await.is_ok()
         {}
+    }
+
+    /// Why nothing at all could be read, once that is known.
+    pub fn refusal(&self) -> Option<&str> {
+        self.trouble.as_deref().filter(|_| self.whole.version == 0)
     }
 
     fn is_indexing(&self) -> bool {

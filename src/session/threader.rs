@@ -76,9 +76,20 @@ impl Threader {
 
     /// The thread of a request, and the events that bring that thread up to it.
     pub fn request(&mut self, request: &Request) -> (ThreadId, Vec<Event>) {
+        self.place(Chain::default(), request, request.messages.len())
+    }
+
+    /// The same, for messages that follow the history of the thread `earlier`. The last is recorded
+    /// anew even if it is known, so that its calls get gates of their own.
+    pub fn adopt(&mut self, earlier: Option<ThreadId>, request: &Request) -> (ThreadId, Vec<Event>) {
+        let start = earlier.and_then(|thread| self.ends.get(&thread)).copied().unwrap_or_default();
+        self.place(start, request, request.messages.len().saturating_sub(1))
+    }
+
+    fn place(&mut self, start: Chain, request: &Request, most_known: usize) -> (ThreadId, Vec<Event>) {
         let messages = &request.messages;
-        let (mut chain, mut known) = (Chain::default(), 0);
-        for message in messages {
+        let (mut chain, mut known) = (start, 0);
+        for message in &messages[..most_known] {
             let next = chain.then(self.meaning_of(message));
             if !self.known.contains_key(&next) {
                 break;
@@ -90,9 +101,7 @@ impl Threader {
             // A branch shows at least the message that it answers.
             if known == messages.len() && known > 0 {
                 known -= 1;
-                chain = messages[..known]
-                    .iter()
-                    .fold(Chain::default(), |chain, message| chain.then(self.meaning_of(message)));
+                chain = messages[..known].iter().fold(start, |chain, message| chain.then(self.meaning_of(message)));
             }
             events.push(Event::ThreadStarted { from: self.known.get(&chain).copied() });
             self.threads += 1;
@@ -105,7 +114,7 @@ impl Threader {
             events.push(Event::Settings(settings));
         }
         for message in &messages[known..] {
-            let (role, blocks) = message_parts(message);
+            let (role, blocks) = message_parts(&message.fields());
             let meaning =
                 self.meanings.entry(self.hasher.hash_one(message.get())).or_insert_with(|| meaning(role, &blocks));
             let meaning = *meaning;
@@ -146,7 +155,7 @@ impl Threader {
 
     fn meaning_of(&mut self, message: &Raw) -> IdKey {
         *self.meanings.entry(self.hasher.hash_one(message.get())).or_insert_with(|| {
-            let (role, blocks) = message_parts(message);
+            let (role, blocks) = message_parts(&message.fields());
             meaning(role, &blocks)
         })
     }

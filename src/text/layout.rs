@@ -11,9 +11,13 @@ pub fn width(text: &str) -> usize {
 
 /// The length in bytes of the longest start of `text` that fits.
 fn fit(text: &str, cells: usize) -> usize {
+    // Nothing takes more cells than bytes.
+    if text.len() <= cells {
+        return text.len();
+    }
     // One byte more is looked at, as it may be an accent on the last letter.
-    if text.as_bytes()[..text.len().min(cells.saturating_add(1))].is_ascii() {
-        return text.len().min(cells);
+    if text.as_bytes()[..=cells].is_ascii() {
+        return cells;
     }
     let mut used = 0;
     let too_wide = |(_, grapheme): &(usize, &str)| {

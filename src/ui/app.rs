@@ -15,7 +15,7 @@ use super::{
     content::Cache,
     guard::Guard,
     input::Search,
-    overlay::{Field, Overlay, Purpose},
+    overlay::{Field, Overlay, Purpose, Spot},
     theme::{Ink, Theme},
     view::{Pane, Subject, View},
 };
@@ -67,6 +67,8 @@ pub struct App {
     pub(super) toast: Option<(String, Ink, Instant)>,
     /// Where each pane's content was last drawn.
     pub(super) areas: Vec<(Pane, Rect)>,
+    /// The same, for what can be clicked in the overlay. Earlier ones lie on top.
+    pub(super) spots: Vec<(Spot, Rect)>,
     /// Quitting has been asked about once.
     pub(super) asked_to_quit: bool,
     /// A decision picked from the help, which Enter then makes.
@@ -103,6 +105,7 @@ impl App {
             what_if: HashMap::new(),
             toast: None,
             areas: Vec::new(),
+            spots: Vec::new(),
             asked_to_quit: false,
             chosen: None,
             came_from: None,

@@ -186,7 +186,7 @@ impl OpenReply {
                 _ => continue,
             };
             if let Some(text) = value.text() {
-                block.appended.entry(field).or_default().push_str(escaped(value));
+                block.appended.entry(field).or_default().push_str(value.escaped().unwrap_or_default());
                 emit(Assembled::Draft(DraftChange::Grew { index: place, text: text.into_owned() }));
                 understood = true;
             }
@@ -212,11 +212,6 @@ impl OpenReply {
     }
 }
 
-/// What stands between a JSON string's quotes.
-fn escaped(string: &Raw) -> &str {
-    string.get().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
-}
-
 impl OpenBlock {
     /// The block, and whether it is whole. Text is whole wherever it stops.
     fn close(self) -> (Block, bool) {
@@ -227,7 +222,7 @@ impl OpenBlock {
         };
         let mut block = Object::from(&**start);
         for (field, added) in &self.appended {
-            let before = block.get(field).map_or("", |text| escaped(text));
+            let before = block.get(field).and_then(|text| text.escaped()).unwrap_or_default();
             let joined = Json::parse(&format!("\"{before}{added}\"")).unwrap_or_default();
             if *field != "input" {
                 block.set(field, joined);

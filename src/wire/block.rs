@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
 
-use super::{CodeOutput, Json, Object, Raw, RawExt, Role, Text};
+use super::{CodeOutput, Fields, Json, Object, Raw, RawExt, Role, Text};
 
 /// The API's id of a call, such as `toolu_…`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -194,17 +194,16 @@ pub fn text_block<T: Serialize + ?Sized>(text: &T) -> Json {
 
 /// A message's `content` as blocks; a bare string is one text block.
 pub fn content_blocks(content: &Raw) -> Vec<Json> {
-    if !content.get().starts_with('"') {
+    if content.escaped().is_none() {
         return content.items().into_iter().map(Json::from).collect();
     }
     vec![text_block(content)]
 }
 
 /// Who wrote a message of a request, and its blocks.
-pub fn message_parts(message: &Raw) -> (Role, Vec<Block>) {
-    let [role, content] = message.pick(["role", "content"]);
-    let blocks = content.map(content_blocks).unwrap_or_default();
-    (role.and_then(Raw::read).unwrap_or(Role::Other), blocks.into_iter().map(Block::from).collect())
+pub fn message_parts(message: &Fields) -> (Role, Vec<Block>) {
+    let blocks = message.get("content").map(content_blocks).unwrap_or_default();
+    (message.get("role").and_then(Raw::read).unwrap_or(Role::Other), blocks.into_iter().map(Block::from).collect())
 }
 
 /// A result's `content` as text. What is not text is named in brackets.

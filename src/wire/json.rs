@@ -9,12 +9,11 @@ use std::{
 
 use bstr::ByteSlice;
 use memchr::memmem::Finder;
-use serde::{
-    Deserialize, Deserializer, Serialize, Serializer,
-    de::{MapAccess, Visitor},
-};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Visitor};
 use serde_json::Value;
 pub use serde_json::value::RawValue as Raw;
+
+use super::RawExt;
 
 /// One JSON value with no white space between its tokens. Cheap to clone.
 // Boxed twice so that it is one word wide: a big log holds one per block.
@@ -35,8 +34,7 @@ impl Json {
 
 impl From<&Raw> for Json {
     fn from(raw: &Raw) -> Self {
-        let compacted = compact(raw.get()).and_then(|text| Raw::from_string(text).ok());
-        Self(Arc::new(compacted.unwrap_or_else(|| raw.to_owned())))
+        Self(Arc::new(compact(raw).unwrap_or_else(|| raw.to_owned())))
     }
 }
 
@@ -73,12 +71,13 @@ impl Serialize for Json {
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Box::<Raw>::deserialize(deserializer)?.as_ref().into())
+        Box::<Raw>::deserialize(deserializer).map(|raw| Self(Arc::new(compact(&raw).unwrap_or(raw))))
     }
 }
 
-/// Valid JSON without its padding, or `None` if it has none.
-fn compact(json: &str) -> Option<String> {
+/// JSON without its padding, or `None` if it has none.
+fn compact(json: &Raw) -> Option<Box<Raw>> {
+    let json = Some(json.get()).filter(|json| json.starts_with(['{', '[']))?;
     let bytes = json.as_bytes();
     let (mut out, mut copied, mut at) = (String::new(), 0, 0);
     while at < bytes.len() {
@@ -98,7 +97,7 @@ fn compact(json: &str) -> Option<String> {
         }
         at += 1;
     }
-    (copied > 0).then(|| out + &json[copied..])
+    (copied > 0).then(|| Raw::from_string(out + &json[copied..]).ok())?
 }
 
 /// A JSON string that also takes a lone surrogate, which real logs contain.
@@ -145,88 +144,6 @@ pub fn has_lone_surrogate(json: &[u8]) -> bool {
         Some(0xDC00..) => is_escape(at) && !matches!(at.checked_sub(6).and_then(unit), Some(0xD800..=0xDBFF)),
         _ => false,
     })
-}
-
-/// Reading into raw JSON. A value of another type, and `null`, both read as absent.
-pub trait RawExt {
-    fn raw(&self) -> &Raw;
-
-    fn read<'a, T: Deserialize<'a>>(&'a self) -> Option<T> {
-        serde_json::from_str(self.raw().get()).ok()
-    }
-
-    fn is_object(&self) -> bool {
-        self.raw().get().starts_with('{')
-    }
-
-    fn is_array(&self) -> bool {
-        self.raw().get().starts_with('[')
-    }
-
-    fn text(&self) -> Option<Cow<'_, str>> {
-        self.raw().get().starts_with('"').then(|| self.read::<Text>()).flatten().map(|text| text.0)
-    }
-
-    /// A string's text, or any other value's JSON.
-    fn display(&self) -> Cow<'_, str> {
-        self.text().unwrap_or(Cow::Borrowed(self.raw().get()))
-    }
-
-    fn items(&self) -> Vec<&Raw> {
-        self.is_array().then(|| self.read()).flatten().unwrap_or_default()
-    }
-
-    fn fields(&self) -> Vec<(Cow<'_, str>, &Raw)> {
-        self.is_object().then(|| self.read::<Fields>()).flatten().map(|fields| fields.0).unwrap_or_default()
-    }
-
-    /// Several fields in one pass.
-    fn pick<const N: usize>(&self, names: [&str; N]) -> [Option<&Raw>; N] {
-        let fields = self.fields();
-        names.map(|name| {
-            fields.iter().rfind(|(key, _)| key == name).map(|(_, value)| *value).filter(|value| value.get() != "null")
-        })
-    }
-
-    fn field(&self, name: &str) -> Option<&Raw> {
-        self.pick([name])[0]
-    }
-
-    fn text_at(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.field(name)?.text()
-    }
-
-    fn items_at(&self, name: &str) -> Vec<&Raw> {
-        self.field(name).map(Raw::items).unwrap_or_default()
-    }
-}
-
-impl RawExt for Raw {
-    fn raw(&self) -> &Raw {
-        self
-    }
-}
-
-struct Fields<'a>(Vec<(Cow<'a, str>, &'a Raw)>);
-
-impl<'de> Deserialize<'de> for Fields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Fields<'de>;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
-                let mut fields = Vec::new();
-                while let Some((key, value)) = map.next_entry::<Text, &Raw>()? {
-                    fields.push((key.0, value));
-                }
-                Ok(Fields(fields))
-            }
-        }
-        deserializer.deserialize_map(InOrder)
-    }
 }
 
 /// An object whose fields can be changed while the others stay exactly as they were.

@@ -3,6 +3,7 @@
 mod assemble;
 mod block;
 mod code;
+mod fields;
 mod gzip;
 mod json;
 mod reply;
@@ -16,8 +17,9 @@ pub use block::{
     image_type, message_parts, text_block,
 };
 pub use code::{CodeOutput, Source, partial_string_field};
+pub use fields::{Fields, RawExt};
 pub use gzip::{GZIP_MAGIC, unpack};
-pub use json::{Json, Object, Raw, RawExt, Text, UNICODE_ESCAPE, canonical, has_lone_surrogate};
+pub use json::{Json, Object, Raw, Text, UNICODE_ESCAPE, canonical, has_lone_surrogate};
 pub use reply::{ApiError, Breakage, Container, Reply, ReplyInfo, Role, StopReason};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestWriter, Settings};
 pub use sse::{SseDecoder, sse_frame, stream_events};

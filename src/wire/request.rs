@@ -35,6 +35,13 @@ impl Settings {
     pub fn tools(&self) -> Vec<&Raw> {
         self.body.get("tools").map(|tools| tools.items()).unwrap_or_default()
     }
+
+    /// Whether a reply could hold a call for the client to run. A tool of an unknown type counts as one.
+    pub fn has_client_tools(&self) -> bool {
+        const SERVER_TOOLS: [&str; 5] = ["code_execution_", "web_search_", "web_fetch_", "tool_search_", "mcp_toolset"];
+        let runs_there = |kind: Cow<str>| SERVER_TOOLS.iter().any(|server_tool| kind.starts_with(server_tool));
+        self.tools().into_iter().any(|tool| !tool.text_at("type").is_some_and(runs_there))
+    }
 }
 
 /// A request that someone else wrote.

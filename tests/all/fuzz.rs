@@ -19,7 +19,7 @@ use crate::{
     support::{rig::Ui, *},
 };
 
-fn seeds(count: u64) -> impl Iterator<Item = Rng> {
+pub fn seeds(count: u64) -> impl Iterator<Item = Rng> {
     let factor = std::env::var("CALLSCOPE_FUZZ").map_or(1, |factor| factor.parse().unwrap());
     (0..count * factor).inspect(|seed| eprintln!("seed {seed}")).map(Rng::with_seed)
 }

@@ -407,3 +407,13 @@ fn interleaved_messages_keep_their_own_blocks_and_each_text_is_listed() {
         ["1", "2", "34", "5", "6"]
     );
 }
+
+#[test]
+fn damage_in_a_long_raw_stream_is_named_by_its_line() {
+    let stream = sse(&reply(&[text(&"words".repeat(5000))], "end_turn"));
+    let mut lines: Vec<&[u8]> = stream.as_bytes().split(|&byte| byte == b'\n').collect();
+    (lines[9000], lines[12_001]) = (b"event: \xff", b"data: {");
+    let session = Log::of_bytes("log", &lines.join(&b'\n')).unwrap().load(Keep::InFile).unwrap();
+    // An event is known to be damaged at the blank line that ends it.
+    assert_eq!(session.problems.iter().map(|problem| &*problem.place).collect::<Vec<_>>(), ["line 9001", "line 12003"]);
+}

@@ -12,6 +12,7 @@ mod logs;
 mod lookahead;
 mod mcp;
 mod proxy;
+mod proxy_random;
 mod reference;
 mod rules;
 mod screen;

@@ -1,9 +1,9 @@
 //! The proxy and the replay server, with a small client of our own as the user's program.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::response::IntoResponse;
-use callscope::wire::Reply;
+use callscope::{net::Pace, wire::Reply};
 use serde_json::{Value, json};
 
 use crate::{
@@ -20,15 +20,15 @@ use crate::{
 
 const TWO_QUERIES: &str = "print(await query({'n': 1}), await query({'n': 2}))";
 
-struct Client<'a> {
-    api: &'a Api,
-    url: String,
+pub struct Client<'a> {
+    pub api: &'a Api,
+    pub url: String,
 }
 
 type Answer = tokio::task::JoinHandle<(u16, String)>;
 
 impl Client<'_> {
-    fn start(&self, path: &str, body: impl Into<reqwest::Body>, headers: &[(&str, &str)]) -> Answer {
+    pub fn start(&self, path: &str, body: impl Into<reqwest::Body>, headers: &[(&str, &str)]) -> Answer {
         let url: reqwest::Url = format!("{}{path}", self.url).parse().unwrap();
         let request = callscope::net::http_client(&url).unwrap().post(url).header("x-api-key", KEY).body(body);
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
@@ -38,7 +38,7 @@ impl Client<'_> {
         })
     }
 
-    fn wait(&self, answer: Answer) -> (u16, String) {
+    pub fn wait(&self, answer: Answer) -> (u16, String) {
         self.api.runtime.block_on(answer).unwrap()
     }
 
@@ -72,7 +72,7 @@ fn go_on(request: &mut Value, (status, body): (u16, String), text: &str) {
     request["messages"].as_array_mut().unwrap().extend([message("assistant", &content), message("user", &results)]);
 }
 
-fn headless(home: &Home, more: &[&str]) -> Server {
+pub fn headless(home: &Home, more: &[&str]) -> Server {
     Server::start(
         home.command(
             &[&["proxy", "--headless", "--port", "0", "--config", "c.toml", "--session", "s.jsonl"], more].concat(),
@@ -275,7 +275,7 @@ fn serve_plays_a_log_and_names_each_departure() {
 
 #[test]
 fn a_withheld_result_stays_withheld_whatever_the_program_does_to_its_history() {
-    let api = Api::with_faults(calls(&[]), |_| Some(reply(&[text("ok")], "end_turn").to_string().into_response()));
+    let api = answers_ok();
     let call = direct("t", "query", json!({}));
     let request = |prompt: &str, calls: &[Value]| {
         let history = [
@@ -335,7 +335,9 @@ fn a_retry_joins_a_request_that_is_still_upstream() {
     // A whole exchange later, the proxy has seen the first connection close.
     client.wait(client.start("/v1/other", String::new(), &[]));
     go_on.send(()).unwrap();
-    assert_eq!((client.post(&first_request(false)).0, api.bodies().len()), (200, 2));
+    let count = client.start("/v1/messages/count_tokens", first_request(false).to_string(), &[]);
+    assert_eq!(client.wait(count).1, "/v1/messages/count_tokens", "the same body sent elsewhere is no retry");
+    assert_eq!((client.post(&first_request(false)).0, api.bodies().len()), (200, 3));
 }
 
 #[test]
@@ -367,4 +369,74 @@ fn upstreams_own_error_reaches_the_program_in_place_of_a_held_call() {
         Client { api: &api, url: proxy.url.clone() }.post(&first_request(true)).1,
         format!("event: error\ndata: {error}\n\n")
     );
+}
+
+pub fn answers_ok() -> Api {
+    Api::with_faults(calls(&[]), |_| Some(reply(&[text("ok")], "end_turn").to_string().into_response()))
+}
+
+#[test]
+fn a_conversation_that_is_joined_late_is_gated_throughout_and_stored_once() {
+    let api = answers_ok();
+    let home = home(&api, &format!("{ALLOW_ALL}[[rules]]\ntool = 'vault'\nsend = 'deny'"));
+    let proxy = headless(&home, &[]);
+    let round = |n: usize| {
+        let (id, tool) = (format!("t{n}"), if n.is_multiple_of(3) { "vault" } else { "query" });
+        [
+            message("assistant", &[text(&format!("Round {n}.")), direct(&id, tool, json!({"n": n}))]),
+            message("user", &[result(&id, &format!("from the {tool}"))]),
+        ]
+    };
+    let history: Vec<_> = [message("user", &[text("Go.")])].into_iter().chain((0..30).flat_map(round)).collect();
+    assert_eq!(Client { api: &api, url: proxy.url.clone() }.post(&json!({"messages": history})).0, 200);
+    let sent = api.bodies().concat();
+    assert_eq!((sent.matches("from the query").count(), sent.matches("from the vault").count()), (20, 0));
+    eventually("the reply was journaled", || home.read("s.jsonl").contains("\"ok\""));
+    assert_eq!(home.read("s.jsonl").matches("Round ").count(), 30);
+    let kept = home.run(&["export", "s.jsonl", "--format", "request"]).expect(0).json();
+    assert_eq!(kept[0]["messages"].as_array().unwrap()[..61], api.first_request()["messages"].as_array().unwrap()[..]);
+}
+
+#[test]
+fn no_call_in_a_batch_gets_round_the_run_gate() {
+    let results = |block| format!("{}\n", json!({"result": {"message": reply(&[block], "tool_use")}}));
+    let bodies = [results(text("Hi.")), results(text("Hi.")) + &results(direct("t", "query", json!({}))), "{".into()];
+    for (config, is_gated) in [("", true), (ALLOW_ALL, false)] {
+        let served = bodies.clone();
+        let api = Api::with_faults(calls(&[]), move |number| Some(served.get(number - 1)?.clone().into_response()));
+        let home = home(&api, config);
+        let proxy = headless(&home, &[]);
+        let url: reqwest::Url = format!("{}/v1/messages/batches/b/results", proxy.url).parse().unwrap();
+        for (n, body) in bodies.iter().enumerate() {
+            let get = async { callscope::net::http_client(&url)?.get(url.clone()).send().await?.text().await };
+            let got = api.runtime.block_on(get).unwrap();
+            if is_gated && n > 0 { has(&got, "before the run gate") } else { assert_eq!(got, *body) }
+        }
+        let client = Client { api: &api, url: proxy.url.clone() };
+        let create = |params: Value| {
+            client
+                .wait(client.start("/v1/messages/batches", json!({"requests": [{"params": params}]}).to_string(), &[]))
+                .0
+        };
+        assert_eq!(create(json!({"tools": [{"type": "web_search_20260209"}], "messages": []})), 200);
+        assert_eq!(create(first_request(false)), if is_gated { 403 } else { 200 });
+        assert_eq!(api.bodies().len(), if is_gated { 4 } else { 5 });
+    }
+}
+
+#[test]
+fn only_a_stream_far_faster_than_a_model_is_a_flood() {
+    let floods = |events_at_once: u32, micros_apart: u64, times: u64| {
+        let (mut pace, start) = (Pace::default(), Instant::now());
+        (0..times).for_each(|n| pace.note(events_at_once, start + Duration::from_micros(n * micros_apart)));
+        pace
+    };
+    assert!(floods(1, 20, 100).is_flood());
+    assert!(floods(15, 300, 100).is_flood(), "a rest does not end it");
+    assert!(!floods(1, 20, 10).is_flood());
+    assert!(!floods(1, 1000, 1000).is_flood());
+    assert!(!floods(40, 20_000, 1000).is_flood());
+    let mut pace = floods(1, 20, 100);
+    pace.note(1, Instant::now() + Duration::from_secs(1));
+    assert!(!pace.is_flood());
 }

@@ -9,7 +9,7 @@ use callscope::{
     ui::{Keymap, Request, Theme},
     wire::{ApiError, DraftChange, Json},
 };
-use crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::Event;
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -52,6 +52,17 @@ fn the_table_approves_only_what_is_ticked() {
     assert_eq!(["A-12", "A-17", "B-23"].map(|id| ui.handle.stage(id)), [Stage::Ready, Stage::AskRun, Stage::Running]);
     has(&ui.press("A Tab Enter").screen(), "granted: refund run, this code");
     lacks(&ui.press("V").screen(), "granted");
+}
+
+#[test]
+fn clicks_in_the_table_choose_but_never_decide() {
+    let mut ui = live(&["A-12", "A-17"]);
+    has(&ui.press("A").click("in this session").screen(), "(•) every refund in this session");
+    has(&ui.click("ticked calls").click("run and send").click("[x]").screen(), "▸[ ]  refund");
+    has(&ui.click("refund  A-17").click("Enter allows").pass(1000).screen(), "▸[x]  refund");
+    assert!(ui.handle.ran.is_empty());
+    ui.press("Enter").handle.finish("A-17", "ok");
+    assert_eq!(["A-12", "A-17"].map(|id| ui.handle.stage(id)), [Stage::AskRun, Stage::Ready]);
 }
 
 #[test]
@@ -172,9 +183,17 @@ fn search_filter_errors_copy_raw_and_mouse() {
     assert_eq!(ui.app.requests, [Request::Copy("exit 1".into())]);
     has(&ui.press("v").screen(), r#""type":"tool_use""#);
     lacks(&ui.press("v f").type_text("is:error").press("Enter").screen(), "Read a.txt");
-    let click =
-        MouseEvent { kind: MouseEventKind::Down(MouseButton::Left), column: 5, row: 6, modifiers: KeyModifiers::NONE };
-    has(&ui.press("Esc Esc").event(Event::Mouse(click)).screen(), "▸claude Done.");
+    has(&ui.press("Esc Esc").click("claude Done.").screen(), "▸claude Done.");
+}
+
+#[test]
+fn a_search_says_when_it_has_gone_round() {
+    let log = [(1, "one"), (2, "two"), (3, "two")].map(|(n, word)| transcript_line(n, None, text(word)));
+    let mut ui = replay(lines(&log).as_bytes(), 130);
+    lacks(&ui.press("/").type_text("two").press("Enter n").screen(), "match.");
+    has(&ui.press("n").screen(), "Back at the first match.");
+    has(&ui.press("N").screen(), "Round to the last match.");
+    has(&ui.press("/").type_text("one").press("Enter n").screen(), "This is the only match.");
 }
 
 #[test]

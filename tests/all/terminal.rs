@@ -170,3 +170,14 @@ print(pid)";
         home::eventually("it ended", || !crate::live::is_alive(&pid));
     }
 }
+
+#[test]
+fn a_large_document_is_read_behind_the_screen_and_a_bad_one_still_fails() {
+    let home = Home::new();
+    let filler = message("user", &[text(&"word ".repeat(200_000))]);
+    home.write("good", json!([filler, message("assistant", &[code("s", "print('at last')")])]).to_string());
+    assert_eq!(Term::start(&home.command(&["good"]), 100, 30).wait_for("1 print('at last')").send("q").exit_code(), 0);
+
+    home.write("bad", json!([filler, {"role": "tool", "content": ""}]).to_string());
+    assert_eq!(Term::start(&home.command(&["bad"]), 100, 30).wait_for("OpenAI-style").send("q").exit_code(), 2);
+}

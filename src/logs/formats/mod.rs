@@ -22,6 +22,8 @@ pub enum Item {
     Message(Role, Vec<Block>),
     Reply(Box<Reply>),
     StreamEvent(String),
+    /// Whole lines of a raw stream, which may begin or end inside an event.
+    StreamLines(String),
     Exchange(Box<exchange::Exchange>),
     /// Why the item could not be read.
     Problem(String),

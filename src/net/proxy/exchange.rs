@@ -38,6 +38,11 @@ pub struct Exchange {
 
 type Ending = Result<(), (u16, String)>;
 
+pub(super) async fn read_whole(response: reqwest::Response) -> Result<Bytes, (u16, String)> {
+    let body = axum::body::to_bytes(Body::from_stream(response.bytes_stream()), MAX_RESPONSE_BYTES).await;
+    body.map_err(|error| (502, format!("callscope could not read upstream's answer: {error}")))
+}
+
 impl Exchange {
     pub async fn run(mut self, answer: impl Future<Output = reqwest::Result<reqwest::Response>>) {
         let ending = self.relay_response(answer.await).await;
@@ -84,8 +89,7 @@ impl Exchange {
 
     async fn relay_whole(&mut self, response: reqwest::Response, date: Option<(String, jiff::Timestamp)>) -> Ending {
         let (status, headers) = (response.status(), end_to_end(response.headers()));
-        let body = axum::body::to_bytes(Body::from_stream(response.bytes_stream()), MAX_RESPONSE_BYTES).await;
-        let body = body.map_err(|error| (502, format!("callscope could not read upstream's answer: {error}")))?;
+        let body = read_whole(response).await?;
         let text = unpack(body.to_vec()).unwrap_or_default();
         let unstreamed = serde_json::from_str::<&Raw>(&text).ok().and_then(|json| Reply::of(json).ok());
         match unstreamed.or_else(|| Reply::of_stream(&text)) {

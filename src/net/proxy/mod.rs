@@ -1,6 +1,7 @@
 //! The proxy's HTTP side. It moves bytes, tells the runtime what it sees, and asks before it lets
 //! a body with `messages` out or a call in. It has no credentials of its own.
 
+mod batch;
 mod exchange;
 mod pace;
 mod relay;
@@ -19,6 +20,7 @@ use axum::{
     http::{HeaderMap, Method, header, request::Parts},
     response::{IntoResponse, Response},
 };
+pub use batch::UNGATED_BATCH;
 use bytes::Bytes;
 use exchange::Exchange;
 use futures_util::{StreamExt, future, stream};
@@ -158,7 +160,7 @@ impl Interceptor {
             Ok(body) => body,
             Err(refusal) => return self.note_unreadable(refusal),
         };
-        let admission = if !self.gated || (body.is_empty() && !to_model) {
+        let admission = if !self.gated || (body.is_empty() && !to_model && !batch::asks_for_results(&parts)) {
             Admission::Forward { body, relay: Relay::default(), hold: Hold::Never }
         } else if header("content-encoding").is_some_and(|encoding| encoding != "identity") {
             Admission::Refuse(415, "callscope cannot check a compressed request. Send it plain.".into())
@@ -170,6 +172,12 @@ impl Interceptor {
         match (admission, farewell) {
             (Admission::Refuse(status, why), _) => error_response(status, &why),
             (Admission::Attach(relay), _) => relay.response().await,
+            (Admission::Forward { body, hold: Hold::Always, .. }, None) if batch::asks_for_results(&parts) => {
+                match self.upstream_request(&parts, body.into()).send().await {
+                    Ok(response) => batch::without_calls(response).await,
+                    Err(error) => error_response(502, &unreachable(error)),
+                }
+            }
             (Admission::Forward { body, .. }, None) => self.pass_through(&parts, body.into()).await,
             (Admission::Forward { body, relay, hold }, Some(farewell)) => {
                 let response = relay.response();

@@ -23,7 +23,11 @@ thread_local! {
 
 /// Traffic has a thread of its own, so that it never waits for the journal or the screen.
 pub fn start_traffic_thread() -> io::Result<Handle> {
-    let rest = || OWES_REST.take().then(|| thread::sleep(REST)).unwrap_or_default();
+    let rest = || {
+        if OWES_REST.take() {
+            thread::sleep(REST);
+        }
+    };
     // Every event takes two turns, and by default each 61st turn is a system call.
     let runtime = Builder::new_current_thread().enable_all().event_interval(512).on_thread_park(rest).build()?;
     let handle = runtime.handle().clone();

@@ -1,21 +1,25 @@
 //! The proxy's send gate: whether a body may leave, and with which edits.
 
+use std::{collections::HashSet, ops::ControlFlow};
+
 use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Open, Proxy, results::Original};
+use super::{
+    Proxy,
+    requests::{Adopted, request_in},
+    results::{Found, Original},
+};
 use crate::{
     engine::GateKind,
-    net::{Admission, Hold, Relay, Ticket},
+    net::{Admission, Hold, Relay, Ticket, UNGATED_BATCH},
     runtime::now,
-    session::{Event, ExchangeId, Record, Stage, ThreadId},
+    session::{CallIx, Gate, Session, Stage},
     wire::{Raw, RawExt, Request, ToolResult},
 };
 
 /// How many responses are kept for clients that may come back for them.
 const MAX_KEPT_RESPONSES: usize = 64;
-/// A larger request is checked only if the API refuses it.
-const MAX_ALWAYS_CHECKED_BYTES: usize = 256 << 10;
 
 pub struct Waiting {
     pub ticket: Option<Ticket>,
@@ -23,7 +27,7 @@ pub struct Waiting {
     pub betas: Vec<String>,
     pub answer: oneshot::Sender<Admission>,
     /// The results that it has put before the send gate.
-    pub shown: Vec<Original>,
+    pub shown: HashSet<Original>,
 }
 
 /// The requests in a body: itself, and those of a batch.
@@ -35,56 +39,80 @@ fn requests_in(text: &str) -> serde_json::Result<Vec<Request<'_>>> {
     std::iter::once(Ok(request)).chain(nested.map(|params| Request::parse(params.get()))).collect()
 }
 
+fn open_gate<'a>(session: &'a Session, result: &Found) -> Option<(CallIx, &'a Gate)> {
+    let call = session.find_call(&result.call)?;
+    Some((call, session.gates.get(call).filter(|gate| gate.stage.is_open() && gate.stage != Stage::Arrived)?))
+}
+
 impl Proxy {
     /// `None` while it has to wait.
     pub(super) fn admit(&mut self, waiting: &mut Waiting) -> Option<Admission> {
         let body = waiting.body.clone();
-        if let Some(place) =
-            self.relays.iter().position(|(sent, relay)| relay.awaits_client() && !relay.has_client() && *sent == body)
-        {
-            return Some(Admission::Attach(self.relays[place].1.clone()));
+        let is_retry = |(sent, relay): &&(Bytes, Relay)| relay.awaits_client() && !relay.has_client() && *sent == body;
+        if let Some((_, relay)) = waiting.ticket.and_then(|_| self.relays.iter().find(is_retry)) {
+            return Some(Admission::Attach(relay.clone()));
         }
-        let Some((text, requests)) = str::from_utf8(&body).ok().and_then(|text| Some((text, requests_in(text).ok()?)))
-        else {
+        let text = simdutf8::basic::from_utf8(&body).ok();
+        let Some((text, mut requests)) = text.and_then(|text| Some((text, requests_in(text).ok()?))) else {
+            let hold = if body.is_empty() { self.hold() } else { Hold::Always };
             return Some(match memchr::memmem::find(&body, b"tool_result") {
                 Some(_) => Admission::Refuse(
                     400,
                     "callscope cannot read this body as JSON, so it cannot check the results in it.".into(),
                 ),
-                None => Admission::Forward { body, relay: Relay::default(), hold: Hold::Always },
+                None => Admission::Forward { body, relay: Relay::default(), hold },
             });
         };
-        for request in &requests {
-            while let Some(message) = self.first_undecided(request) {
-                match self.show_results(waiting, &body, text, request, message) {
-                    Err(why) => return Some(Admission::Refuse(403, why)),
-                    Ok(true) => self.settle(),
-                    Ok(false) if self.engine.unattended => {
-                        self.refused_for_want_of_a_person = true;
-                        return Some(Admission::Refuse(
-                            403,
-                            "callscope: a result in this request needs a person's approval.".into(),
-                        ));
-                    }
-                    Ok(false) => return None,
-                }
+        // The SDKs fetch a batch's results from the address that upstream names, and not through us.
+        if self.hold() == Hold::Always && requests[1..].iter().any(|request| request.settings.has_client_tools()) {
+            return Some(Admission::Refuse(403, UNGATED_BATCH.into()));
+        }
+        for (n, request) in requests.iter().enumerate() {
+            // A batch may answer one call in several ways, and each takes over the gate of the one before.
+            self.results.settle(&self.ledger.session, n.checked_sub(1).map_or(&[], |last| &requests[last].messages));
+            if let ControlFlow::Break(refusal) = self.decide_results(waiting, request) {
+                return refusal.map(|why| Admission::Refuse(403, why));
             }
         }
         let messages: Vec<_> = requests.iter().flat_map(|request| request.messages.iter().copied()).collect();
-        let edited = self.results.apply_edits(&self.ledger.session, &body, text, &messages);
+        // Within one request, too, a repeated id can cost an earlier result its decision.
+        if !messages.iter().all(|message| self.results.are_decided(&self.ledger.session, message)) {
+            return Some(Admission::Refuse(403, "callscope: this body answers one call in two ways.".into()));
+        }
+        let edited = self.results.edited_body(&self.ledger.session, text, &messages).map(Bytes::from);
         // A decision that is not on the disk could be forgotten, and its original sent next time.
         if !self.ledger.commit(Vec::new()) {
             return None;
         }
-        let relay = Relay::default();
+        let (relay, leaving) = (Relay::default(), edited.as_ref().unwrap_or(&body));
         if let Some(ticket) = waiting.ticket {
             self.results.settle(&self.ledger.session, &messages);
-            self.open_exchange(ticket, edited.clone(), &waiting.betas);
+            let request = edited.as_deref().map_or_else(|| requests.swap_remove(0), request_in);
+            self.open_exchange(ticket, leaving, request, &waiting.betas);
             self.relays.retain(|(_, relay)| !relay.is_spent());
             self.relays.truncate(MAX_KEPT_RESPONSES);
             self.relays.push_front((body.clone(), relay.clone()));
         }
-        Some(Admission::Forward { body: edited, relay, hold: self.hold() })
+        Some(Admission::Forward { body: leaving.clone(), relay, hold: self.hold() })
+    }
+
+    /// Goes through a request's results in order. Breaks at one that waits, or with why the request is refused.
+    fn decide_results(&mut self, waiting: &mut Waiting, request: &Request) -> ControlFlow<Option<String>> {
+        let mut adopted = Adopted::default();
+        for (index, message) in request.messages.iter().enumerate() {
+            while !self.results.are_decided(&self.ledger.session, message) {
+                match self.show_results(waiting, request, index, &mut adopted) {
+                    Err(why) => return ControlFlow::Break(Some(why)),
+                    Ok(true) => self.settle(),
+                    Ok(false) => {
+                        self.refused_for_want_of_a_person |= self.engine.unattended;
+                        let why = "callscope: a result in this request needs a person's approval.";
+                        return ControlFlow::Break(self.engine.unattended.then(|| why.into()));
+                    }
+                }
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     fn hold(&self) -> Hold {
@@ -94,108 +122,38 @@ impl Proxy {
         if all_pass { Hold::AfterFailedCode } else { Hold::Always }
     }
 
-    fn first_undecided(&mut self, request: &Request) -> Option<usize> {
-        request.messages.iter().position(|message| {
-            self.results
-                .in_message(message)
-                .iter()
-                .any(|found| self.results.decision(&self.ledger.session, found).is_none())
-        })
-    }
-
     /// Puts a message's results before the send gate. Returns whether any was not there yet.
     fn show_results(
         &mut self,
         waiting: &mut Waiting,
-        body: &Bytes,
-        text: &str,
         request: &Request,
         index: usize,
+        adopted: &mut Adopted,
     ) -> Result<bool, String> {
-        let (message, mut any) = (request.messages[index], false);
-        for found in self.results.in_message(message).iter() {
-            let open_gate = |proxy: &Self| {
-                let session = &proxy.ledger.session;
-                let call = session.find_call(&found.call)?;
-                let gate =
-                    session.gates.get(call).filter(|gate| gate.stage.is_open() && gate.stage != Stage::Arrived)?;
-                Some((call, gate.output.as_ref().map(|output| Original::of(&found.call, output))))
-            };
-            if self.results.decision(&self.ledger.session, found).is_some()
-                || open_gate(self).is_some_and(|(_, at_gate)| at_gate == Some(found.original))
-            {
-                waiting.shown.push(found.original);
-                continue;
-            }
-            if waiting.shown.contains(&found.original) {
-                return Err(format!("callscope: another request has since answered {} differently.", found.call));
-            }
-            if open_gate(self).is_none() {
-                // We never saw this call go out, or it was answered otherwise before.
-                let before = self.results.apply_edits(&self.ledger.session, body, text, &request.messages[..index]);
-                self.adopt_history(&before, request, index, &waiting.betas);
-                self.results.settle(&self.ledger.session, &request.messages[..index]);
-            }
-            let (call, _) = open_gate(self).ok_or_else(|| {
+        let (message, session) = (request.messages[index], &self.ledger.session);
+        let results = self.results.in_message(message);
+        let is_at_gate = |found: &Found| {
+            let output = open_gate(session, found).and_then(|(_, gate)| gate.output.as_ref());
+            output.is_some_and(|output| Original::of(&found.call, output) == found.original)
+        };
+        let (shown, new): (Vec<_>, Vec<_>) =
+            results.iter().partition(|found| self.results.decision(session, found).is_some() || is_at_gate(found));
+        if let Some(found) = new.iter().find(|found| waiting.shown.contains(&found.original)) {
+            return Err(format!("callscope: another request has since answered {} differently.", found.call));
+        }
+        waiting.shown.extend(shown.iter().map(|found| found.original));
+        if new.iter().any(|found| open_gate(session, found).is_none()) {
+            // We never saw this call go out, or it was answered otherwise before.
+            self.adopt_history(request, index, adopted, &waiting.betas);
+        }
+        for found in &new {
+            let (call, _) = open_gate(&self.ledger.session, found).ok_or_else(|| {
                 format!("callscope: the request has a result for {}, which is no call of the message before it. The API would refuse it too (unexpected-tool-use-id).", found.call)
             })?;
-            let step = self.engine.result_arrived(
-                &self.ledger.session,
-                call,
-                ToolResult::of_block(found.block(message)),
-                now(),
-            );
-            self.ledger.record(step.records);
-            waiting.shown.push(found.original);
-            any = true;
+            let result = ToolResult::of_block(found.block(message));
+            self.ledger.record(self.engine.result_arrived(&self.ledger.session, call, result, now()).records);
+            waiting.shown.insert(found.original);
         }
-        waiting.shown.dedup();
-        Ok(any)
-    }
-
-    /// Records the first `count` messages of a request, so that the calls in them have gates.
-    fn adopt_history(&mut self, edited: &Bytes, original: &Request, count: usize, betas: &[String]) {
-        let requests = str::from_utf8(edited).ok().and_then(|text| requests_in(text).ok()).unwrap_or_default();
-        let Some(mut request) = requests
-            .into_iter()
-            .find(|request| request.messages.len() == original.messages.len() && request.settings == original.settings)
-        else {
-            return;
-        };
-        request.messages.truncate(count);
-        while request.messages.pop_if(|message| message.text_at("role").as_deref() != Some("assistant")).is_some() {}
-        let thread = self.record_request(request, betas);
-        self.threader.release(thread);
-        self.ledger.record(self.engine.let_through(&self.ledger.session, thread, now()).records);
-    }
-
-    fn record_request(&mut self, mut request: Request, betas: &[String]) -> ThreadId {
-        (request.settings.betas, request.settings.call_timeout) = (betas.to_vec(), self.call_timeout);
-        let (thread, events) = self.threader.request(&request);
-        self.ledger.record(events.into_iter().map(|event| Record { at: Some(now()), thread, event }));
-        thread
-    }
-
-    /// Journals a request that is on its way upstream.
-    pub(super) fn open_exchange(&mut self, ticket: Ticket, body: Bytes, betas: &[String]) {
-        let request = simdutf8::basic::from_utf8(&body).ok().and_then(|text| Request::parse(text).ok());
-        let request = request.unwrap_or_default();
-        let findings = if body.len() <= MAX_ALWAYS_CHECKED_BYTES { request.check() } else { Vec::new() };
-        let thread = self.record_request(request, betas);
-        if !findings.is_empty() {
-            self.note(thread, Event::Findings(findings));
-        }
-        let pending = self.ledger.session.thread(thread).pending.clone();
-        if pending
-            .iter()
-            .any(|&call| self.ledger.session.gates.get(call).is_some_and(|gate| gate.stage == Stage::Arrived))
-        {
-            self.ledger.record(self.engine.let_through(&self.ledger.session, thread, now()).records);
-        }
-        self.note(
-            thread,
-            Event::RequestSent { exchange: ExchangeId(self.ledger.session.last_exchange.0.saturating_add(1)) },
-        );
-        self.open.insert(ticket, Open { thread, body, sent_at: now() });
+        Ok(!new.is_empty())
     }
 }

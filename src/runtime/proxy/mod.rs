@@ -1,6 +1,7 @@
 //! A session made of another program's traffic.
 
 mod admit;
+mod requests;
 mod results;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
 use admit::Waiting;
 use bytes::Bytes;
 use futures_util::{FutureExt, future::LocalBoxFuture};
+use requests::request_in;
 use results::Results;
 use tokio::sync::{mpsc, oneshot};
 
@@ -24,7 +26,7 @@ use crate::{
     net::{Admission, Loopback, Relay, Ticket, Traffic},
     session::{Cause, Decider, Event, Failure, NewMessage, Record, ThreadId, Threader, Time, check::Finding},
     tools::OutputLine,
-    wire::{Reply, Request, Role, unpack},
+    wire::{Reply, Role, unpack},
 };
 
 /// A large request that is only being recorded gets this long to leave, before reading it competes for a core.
@@ -120,7 +122,11 @@ impl Proxy {
     }
 
     fn note(&mut self, thread: ThreadId, event: Event) {
-        self.ledger.record([Record { at: Some(now()), thread, event }]);
+        self.note_all(thread, [event]);
+    }
+
+    fn note_all(&mut self, thread: ThreadId, events: impl IntoIterator<Item = Event>) {
+        self.ledger.record(events.into_iter().map(|event| Record { at: Some(now()), thread, event }));
     }
 
     fn hear(&mut self, traffic: Traffic) {
@@ -144,10 +150,11 @@ impl Proxy {
                         )),
                     );
                 }
-                self.waiting.push(Waiting { ticket, body, betas, answer, shown: Vec::new() });
+                self.waiting.push(Waiting { ticket, body, betas, answer, shown: Default::default() });
             }
             Traffic::Forwarded { ticket, pieces, betas } => {
-                self.open_exchange(ticket, unpack(pieces.concat()).unwrap_or_default().into(), &betas)
+                let body = Bytes::from(unpack(pieces.concat()).unwrap_or_default());
+                self.open_exchange(ticket, &body, request_in(&body), &betas);
             }
             Traffic::Unreadable => {
                 let text = "A request was over the limit of 32 MiB, or was cut short, and was not passed on.".into();
@@ -165,9 +172,8 @@ impl Proxy {
             Traffic::Refused(ticket, status, error) => {
                 let Some(open) = self.open.remove(&ticket) else { return };
                 if status == 400 {
-                    let request = str::from_utf8(&open.body).ok().and_then(|text| Request::parse(text).ok());
-                    let findings =
-                        request.iter().flat_map(Request::check).chain([Finding::of_refusal(&error.message)]).collect();
+                    let mut findings = request_in(&open.body).check();
+                    findings.push(Finding::of_refusal(&error.message));
                     self.note(open.thread, Event::Findings(findings));
                 }
                 self.fail(open.thread, Failure::new(Cause::Status(status), error.describe(status)));

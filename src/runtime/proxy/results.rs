@@ -5,8 +5,6 @@
 
 use std::{collections::HashMap, hash::BuildHasher, ops::Range, rc::Rc};
 
-use bytes::Bytes;
-
 use crate::{
     session::{Session, Stage},
     wire::{CallId, IdKey, Json, Object, Raw, RawExt, ToolResult},
@@ -48,8 +46,9 @@ pub struct Results {
     hasher: foldhash::quality::RandomState,
 }
 
-fn offset_in(whole: &str, part: &str) -> usize {
-    part.as_ptr().addr() - whole.as_ptr().addr()
+fn place_in(whole: &str, part: &Raw) -> Range<usize> {
+    let start = part.get().as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.get().len()
 }
 
 impl Results {
@@ -65,15 +64,10 @@ impl Results {
 
     pub fn in_message(&mut self, message: &Raw) -> Rc<[Found]> {
         let find = |block: &Raw| {
-            let call: CallId =
-                (&*block.text_at("tool_use_id").filter(|_| block.text_at("type").as_deref() == Some("tool_result"))?)
-                    .into();
-            let start = offset_in(message.get(), block.get());
-            Some(Found {
-                original: Original::of(&call, &ToolResult::of_block(block)),
-                call,
-                place: start..start + block.get().len(),
-            })
+            let [kind, call] = block.pick(["type", "tool_use_id"]).map(|field| field?.text());
+            let call = CallId::from(&*call.filter(|_| kind.as_deref() == Some("tool_result"))?);
+            let original = Original::of(&call, &ToolResult::of_block(block));
+            Some(Found { original, call, place: place_in(message.get(), block) })
         };
         let found = self.found.entry(self.hasher.hash_one(message.get()));
         found.or_insert_with(|| message.items_at("content").into_iter().filter_map(find).collect()).clone()
@@ -89,6 +83,10 @@ impl Results {
         self.sent.get(&found.original).map(Option::as_ref).or(approved.map(|gate| gate.written.as_ref()))
     }
 
+    pub fn are_decided(&mut self, session: &Session, message: &Raw) -> bool {
+        self.in_message(message).iter().all(|found| self.decision(session, found).is_some())
+    }
+
     /// These messages are leaving, so what was decided about them now stands.
     pub fn settle(&mut self, session: &Session, messages: &[&Raw]) {
         for message in messages {
@@ -102,24 +100,33 @@ impl Results {
         }
     }
 
-    /// The body with each edit put in, and every other byte as it was. `messages` lie in `body`.
-    pub fn apply_edits(&mut self, session: &Session, body: &Bytes, text: &str, messages: &[&Raw]) -> Bytes {
-        let (mut out, mut copied) = (Vec::new(), 0);
-        for message in messages {
-            for found in self.in_message(message).iter() {
-                let Some(Some(edit)) = self.decision(session, found) else { continue };
-                let mut block = Object::from(found.block(message));
-                edit.write_into(&mut block);
-                let start = offset_in(text, message.get());
-                out.extend_from_slice(&body[copied..start + found.place.start]);
-                out.extend_from_slice(Json::of(&block).get().as_bytes());
-                copied = start + found.place.end;
-            }
-        }
-        if copied == 0 {
-            return body.clone();
-        }
-        out.extend_from_slice(&body[copied..]);
-        out.into()
+    /// The message with each edit put in and every other byte as it was, if it has an edit.
+    pub fn edited(&mut self, session: &Session, message: &Raw) -> Option<String> {
+        let found = self.in_message(message);
+        let edit = |found: &Found| {
+            let edit = self.decision(session, found)??;
+            let mut block = Object::from(found.block(message));
+            edit.write_into(&mut block);
+            Some((found.place.clone(), Json::of(&block).get().to_owned()))
+        };
+        spliced(message.get(), found.iter().filter_map(edit))
     }
+
+    /// The same, for a whole body, in which `messages` lie.
+    pub fn edited_body(&mut self, session: &Session, body: &str, messages: &[&Raw]) -> Option<String> {
+        let edit = |message: &&Raw| Some((place_in(body, message), self.edited(session, message)?));
+        let mut edits: Vec<_> = messages.iter().filter_map(edit).collect();
+        edits.sort_by_key(|(place, _)| place.start);
+        spliced(body, edits.into_iter())
+    }
+}
+
+/// `text` with some parts replaced, if there are any.
+fn spliced(text: &str, replacements: impl Iterator<Item = (Range<usize>, String)>) -> Option<String> {
+    let (mut out, mut copied) = (String::new(), 0);
+    for (place, replacement) in replacements {
+        out.extend([&text[copied..place.start], &replacement]);
+        copied = place.end;
+    }
+    (copied > 0).then(|| out + &text[copied..])
 }

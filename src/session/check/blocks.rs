@@ -1,15 +1,14 @@
 //! Faults that a block has by itself.
 
 use super::{Finding, Place};
-use crate::wire::{CodeOutput, Kind, Raw, RawExt, has_lone_surrogate, image_type};
+use crate::wire::{CodeOutput, Fields, Kind, Raw, RawExt, has_lone_surrogate, image_type};
 
 /// Fields that SDK helpers add. Other unknown fields pass: the API keeps gaining real ones.
 const SDK_FIELDS: [&str; 4] = ["parsed", "parsed_output", "__json_buf", "partial_json"];
 
-pub fn check(block: &Raw, kind: Kind, at: Place, findings: &mut Vec<Finding>) {
+pub fn check(block: &Raw, fields: &Fields, kind: Kind, at: Place, findings: &mut Vec<Finding>) {
     let mut error = |rule, message: &str| findings.push(Finding::error(rule, at, message));
-    let fields = block.fields();
-    let field = |name| fields.iter().find(|(key, value)| key == name && value.get() != "null").map(|(_, value)| *value);
+    let field = |name| fields.get(name);
     if has_lone_surrogate(block.get().as_bytes()) {
         error(
             "lone-surrogate",

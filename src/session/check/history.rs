@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{Envelope, Finding, Place, blocks, tools};
-use crate::wire::{Block, CallKind, IdKey, Json, Kind, Raw, RawExt, Role, Source, Summary};
+use crate::wire::{Block, CallKind, Fields, IdKey, Kind, Raw, RawExt, Role, Source, Summary};
 
 /// Takes a history one message at a time, so that a live session checks each message only once.
 #[derive(Default)]
@@ -56,10 +56,11 @@ impl Checker {
         for (index, block) in content.iter().enumerate() {
             let (at, summary) = (Place { message: self.messages, block: index }, &block.summary);
             let Some(json) = block.inline() else { continue };
-            blocks::check(json, summary.kind, at, &mut self.findings);
+            let fields = json.fields();
+            blocks::check(json, &fields, summary.kind, at, &mut self.findings);
             match summary.kind {
-                Kind::Call(kind) => self.call(kind, summary, json, at),
-                Kind::ClientResult => self.client_result(summary, json, at),
+                Kind::Call(kind) => self.call(kind, summary, &fields, at),
+                Kind::ClientResult => self.client_result(summary, &fields, at),
                 Kind::ServerResult => self.server_result(summary, at),
                 _ if role == Role::User => self.user_content(at),
                 _ => {}
@@ -105,13 +106,13 @@ impl Checker {
         self.findings.push(Finding::warning("caller-dropped", at, message));
     }
 
-    fn cached_programmatic(&mut self, json: &Json, at: Place) {
-        if json.field("cache_control").is_some() {
+    fn cached_programmatic(&mut self, fields: &Fields, at: Place) {
+        if fields.has("cache_control") {
             self.error("cache-control-on-programmatic-block", at, "Calls from code and their results never reach the model, so they cannot be cached. Put cache_control on another block.");
         }
     }
 
-    fn call(&mut self, kind: CallKind, summary: &Summary, json: &Json, at: Place) {
+    fn call(&mut self, kind: CallKind, summary: &Summary, fields: &Fields, at: Place) {
         if !self.seen.insert(summary.id) {
             return self.error(
                 "duplicate-tool-use-id",
@@ -120,7 +121,7 @@ impl Checker {
             );
         }
         if summary.caller.is_some() {
-            self.cached_programmatic(json, at);
+            self.cached_programmatic(fields, at);
             match self.open_server.get_mut(&summary.caller) {
                 Some(code) => code.made_calls = true,
                 None if self.seen.contains(&summary.caller) => {}
@@ -148,9 +149,9 @@ impl Checker {
         self.unanswered.insert(summary.id, ClientCall { at, caller });
     }
 
-    fn client_result(&mut self, summary: &Summary, json: &Json, at: Place) {
+    fn client_result(&mut self, summary: &Summary, fields: &Fields, at: Place) {
         let was_running = self.running.remove(&summary.id);
-        let [status, content] = json.pick(["status", "content"]);
+        let (status, content) = (fields.get("status"), fields.get("content"));
         if status.and_then(Raw::text).as_deref() == Some("running") {
             self.running.insert(summary.id);
         }
@@ -169,7 +170,7 @@ impl Checker {
             );
         }
         if call.caller == Caller::Code {
-            self.cached_programmatic(json, at);
+            self.cached_programmatic(fields, at);
             if content.into_iter().flat_map(Raw::items).any(|part| part.text_at("type").as_deref() != Some("text")) {
                 self.error(
                     "programmatic-result-not-text",

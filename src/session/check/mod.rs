@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use tools::{check_settings, is_called_from_code, schema_fault};
 
 use super::{MessageIx, Session, ThreadId};
-use crate::wire::{Request, Settings, message_parts};
+use crate::wire::{RawExt, Request, Settings, message_parts};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -79,7 +79,7 @@ pub struct Envelope<'a> {
 impl Request<'_> {
     pub fn check(&self) -> Vec<Finding> {
         let mut checker = Checker::default();
-        for (role, blocks) in self.messages.iter().copied().map(message_parts) {
+        for (role, blocks) in self.messages.iter().map(|message| message_parts(&message.fields())) {
             checker.message(role, &blocks);
         }
         // `{"messages": […]}` alone is a saved history, whose tools and container are unknown.

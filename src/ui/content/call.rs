@@ -122,7 +122,7 @@ fn input(doc: &mut Doc, input: &Raw, clip: Clip) {
     }
     let column =
         fields.iter().map(|(key, _)| text::width(key)).filter(|width| *width <= doc.width / 3).max().unwrap_or(0);
-    for (key, value) in &fields {
+    for (key, value) in fields.iter() {
         let shown = shown_value(value, doc.width.saturating_sub(column + 2));
         let ink = if value.get().starts_with('"') { Ink::String } else { Ink::Constant };
         if shown.contains('\n') {

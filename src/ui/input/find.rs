@@ -1,5 +1,7 @@
 //! Going to the next search match, or the next error.
 
+use std::cmp::Ordering;
+
 use crate::{
     logs::{Direction, Pattern},
     runtime::{Mode, Scene},
@@ -70,6 +72,14 @@ impl App {
             _ => Pane::Main,
         };
         (view.expanded, view.scroll.to_match) = (view.item(session), true);
+        if let Some(Entry::Block(previous)) = on_match.filter(|_| !is_indexing(scene)) {
+            match (block.cmp(&previous), direction) {
+                (Ordering::Equal, _) => self.tell("This is the only match."),
+                (Ordering::Less, Direction::Forward) => self.tell("Back at the first match."),
+                (Ordering::Greater, Direction::Back) => self.tell("Round to the last match."),
+                _ => {}
+            }
+        }
     }
 
     pub(in crate::ui) fn resume_search(&mut self, scene: &Scene) {

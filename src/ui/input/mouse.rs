@@ -21,10 +21,13 @@ impl App {
             MouseEventKind::Down(MouseButton::Left) => 0,
             _ => return,
         };
-        if let Some(overlay) = &mut self.overlay {
-            return overlay.scroll(by);
-        }
         let position = Position::new(mouse.column, mouse.row);
+        if let Some(overlay) = &mut self.overlay {
+            return match self.spots.iter().find(|(_, area)| by == 0 && area.contains(position)) {
+                Some(&(spot, _)) => overlay.click(spot),
+                None => overlay.scroll(by),
+            };
+        }
         let Some(&(pane, area)) = self.areas.iter().find(|(_, area)| area.outer(Margin::new(1, 1)).contains(position))
         else {
             return;

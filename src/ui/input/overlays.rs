@@ -66,9 +66,7 @@ impl App {
                     table.choices(handle.scene().session).into_iter().map(|(choice, _)| choice).collect();
                 let position = choices.iter().position(|choice| *choice == table.choice).unwrap_or(0);
                 match (key.code, action) {
-                    (KeyCode::Char(' '), _) => {
-                        table.rows.get_mut(table.cursor).into_iter().for_each(|row| row.ticked = !row.ticked)
-                    }
+                    (KeyCode::Char(' '), _) => table.toggle(),
                     (KeyCode::Char(digit @ '1'..='3'), _) => {
                         table.choice = *choices.get(digit as usize - '1' as usize).unwrap_or(&table.choice)
                     }

@@ -28,6 +28,7 @@ pub struct Row {
 pub struct AllowMore {
     pub rows: Vec<Row>,
     pub cursor: usize,
+    pub scroll: usize,
     pub choice: Choice,
     pub and_send: bool,
     /// The call that was selected, whose tool and code a grant is for.
@@ -43,7 +44,11 @@ impl AllowMore {
             Some(Row { shown: gate.into(), ticked: !gate.why.as_ref().is_some_and(|why| why.is_forced()), call })
         };
         let rows = session.gates.waiting().filter_map(row).collect();
-        Self { rows, cursor: 0, choice: Choice::Ticked, and_send: false, about, table: None }
+        Self { rows, cursor: 0, scroll: 0, choice: Choice::Ticked, and_send: false, about, table: None }
+    }
+
+    pub fn toggle(&mut self) {
+        self.rows.get_mut(self.cursor).into_iter().for_each(|row| row.ticked = !row.ticked);
     }
 
     pub fn choices(&self, session: &Session) -> Vec<(Choice, String)> {

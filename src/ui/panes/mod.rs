@@ -77,6 +77,7 @@ impl App {
         self.now = now;
         self.sync(scene);
         self.areas.clear();
+        self.spots.clear();
         let screen = frame.area();
         frame.buffer_mut().set_style(screen, self.look.theme[Ink::Text]);
         let status = self.status(scene, screen.width.saturating_sub(2));

@@ -15,7 +15,7 @@ use crate::{
         app::App,
         content::{call::breaks_json, pages},
         doc::Doc,
-        overlay::{AllowMore, Field, Menu, Overlay, Page, Purpose},
+        overlay::{AllowMore, Field, Menu, Overlay, Page, Purpose, Spot},
         theme::Ink,
     },
 };
@@ -110,7 +110,7 @@ impl App {
         field.draw(frame, inner.inner(Margin::new(1, 0)));
     }
 
-    fn draw_menu(&self, frame: &mut Frame, body: Rect, menu: &mut Menu) {
+    fn draw_menu(&mut self, frame: &mut Frame, body: Rect, menu: &mut Menu) {
         let area = body.centered_horizontally(Constraint::Length(100));
         let inner = self.window(frame, area, menu.title, None);
         let lead = menu
@@ -141,14 +141,10 @@ impl App {
                 y += 1;
             }
             last = if y < inner.height.into() { n } else { break };
-            y += self.draw_item(
-                frame,
-                inner,
-                y,
-                &doc_of(n),
-                if n == menu.cursor { "▸ " } else { "  " },
-                n == menu.cursor,
-            );
+            let marker = if n == menu.cursor { "▸ " } else { "  " };
+            let drawn = self.draw_item(frame, inner, y, &doc_of(n), marker, n == menu.cursor);
+            self.spots.push((Spot::Row(n), drawn));
+            y += usize::from(drawn.height);
         }
         self.draw_overflow(
             frame,
@@ -158,8 +154,8 @@ impl App {
         );
     }
 
-    /// Draws a doc from row `y`, behind a marker, and returns its height.
-    fn draw_item(&self, frame: &mut Frame, area: Rect, y: usize, doc: &Doc, marker: &str, is_selected: bool) -> usize {
+    /// Draws a doc from row `y`, behind a marker, and returns where.
+    fn draw_item(&self, frame: &mut Frame, area: Rect, y: usize, doc: &Doc, marker: &str, is_selected: bool) -> Rect {
         for (row, area) in area.rows().skip(y).take(doc.height()).enumerate() {
             let marker =
                 self.span(if row == 0 { marker.to_owned() } else { " ".repeat(text::width(marker)) }, Ink::Focus);
@@ -171,10 +167,23 @@ impl App {
                 frame.buffer_mut().set_style(area, self.look.theme[Ink::Selection]);
             }
         }
-        doc.height()
+        area.rows().skip(y).take(doc.height()).reduce(Rect::union).unwrap_or_default()
     }
 
-    fn draw_allow_more(&self, frame: &mut Frame, body: Rect, table: &mut AllowMore, session: &Session) {
+    /// A key and a label, then each choice with whether it is the one.
+    fn draw_radios(&mut self, frame: &mut Frame, row: Rect, (key, label): (&str, &str), radios: &[(Spot, bool, &str)]) {
+        let mut line = Line::from(vec![self.span(key, Ink::Key), self.span(label, Ink::Title)]);
+        for &(spot, is_on, text) in radios {
+            let (dot, ink) = if is_on { ("•", Ink::Waiting) } else { (" ", Ink::Dim) };
+            let radio = self.span(format!("({dot}) {text}   "), ink);
+            let area = Rect { x: row.x.saturating_add(line.width() as u16), width: radio.width() as u16, ..row };
+            self.spots.push((spot, area.intersection(row)));
+            line.push_span(radio);
+        }
+        frame.render_widget(line, row);
+    }
+
+    fn draw_allow_more(&mut self, frame: &mut Frame, body: Rect, table: &mut AllowMore, session: &Session) {
         let remark = if self.guard.is_armed(&table.shown()) {
             ("Enter allows ●", Ink::Waiting)
         } else {
@@ -191,45 +200,29 @@ impl App {
             Constraint::Fill(1),
         ])
         .areas(inner);
-        let radio = |is_on: bool, text: &str| {
-            self.span(
-                format!("({}) {text}   ", if is_on { "•" } else { " " }),
-                if is_on { Ink::Waiting } else { Ink::Dim },
-            )
-        };
         for (n, (choice, text)) in choices.iter().enumerate() {
-            frame.render_widget(
-                Line::from(vec![
-                    self.span(if n == 0 { " Tab" } else { "    " }, Ink::Key),
-                    self.span(if n == 0 { "  allow  " } else { "         " }, Ink::Title),
-                    radio(*choice == table.choice, text),
-                ]),
-                row_of(top, n),
-            );
+            let lead = if n == 0 { (" Tab", "  allow  ") } else { ("    ", "         ") };
+            self.draw_radios(frame, row_of(top, n), lead, &[(Spot::Choice(*choice), *choice == table.choice, text)]);
         }
-        frame.render_widget(
-            Line::from(vec![
-                self.span(" ← →", Ink::Key),
-                self.span("     to  ", Ink::Title),
-                radio(!table.and_send, "run"),
-                radio(table.and_send, "run and send"),
-            ]),
-            row_of(top, choices.len()),
-        );
+        let gates = [(false, "run"), (true, "run and send")];
+        let gates = gates.map(|(and_send, text)| (Spot::AndSend(and_send), and_send == table.and_send, text));
+        self.draw_radios(frame, row_of(top, choices.len()), (" ← →", "     to  "), &gates);
 
         self.draw_item(frame, heading, 0, &docs[0], "      ", false);
         if table.rows.is_empty() {
             return;
         }
-        let first = first_in_view(0, table.cursor, rows.height.into(), |n| docs[n + 1].height());
-        let mut y = 0;
+        table.scroll = first_in_view(table.scroll, table.cursor, rows.height.into(), |n| docs[n + 1].height());
+        let (first, mut y) = (table.scroll, 0);
         for (n, row) in table.rows.iter().enumerate().skip(first).take(rows.height.into()) {
             let marker = format!(
                 "{}[{}]  ",
                 if n == table.cursor { "▸" } else { " " },
                 if table.covers(row, session) { "x" } else { " " }
             );
-            y += self.draw_item(frame, rows, y, &docs[n + 1], &marker, n == table.cursor);
+            let drawn = self.draw_item(frame, rows, y, &docs[n + 1], &marker, n == table.cursor);
+            self.spots.extend([(Spot::TickBox(n), Rect { width: drawn.width.min(5), ..drawn }), (Spot::Row(n), drawn)]);
+            y += usize::from(drawn.height);
         }
         self.draw_overflow(frame, rows, height_of(&docs[1..=first]), height_of(&docs[1..]));
     }

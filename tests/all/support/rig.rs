@@ -241,6 +241,16 @@ impl<H: Handle> Ui<H> {
         names.split(' ').fold(self, |ui, name| ui.pass(350).key(name).pass(150))
     }
 
+    /// On the first cell of `text`, which has only narrow characters to its left.
+    pub fn click(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        let (row, line) = screen.lines().enumerate().find(|(_, line)| line.contains(text)).expect(&screen);
+        let column = line[..line.find(text).unwrap()].chars().count() as u16;
+        let kind = event::MouseEventKind::Down(event::MouseButton::Left);
+        let modifiers = event::KeyModifiers::NONE;
+        self.event(event::Event::Mouse(event::MouseEvent { kind, column, row: row as u16, modifiers }))
+    }
+
     pub fn type_text(&mut self, text: &str) -> &mut Self {
         text.chars().fold(self, |ui, c| ui.event(event::Event::Key(KeyCode::Char(c).into())).pass(40))
     }
