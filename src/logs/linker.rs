@@ -164,12 +164,13 @@ impl Linker {
     fn exchange(&mut self, exchange: &Exchange, place: Place) {
         self.end_stream(None);
         let (sent_at, answered_at) = (exchange.sent_at, exchange.answered_at.or(exchange.server_date));
-        match exchange.request.as_deref().map(Request::parse) {
-            Some(Ok(mut request)) => {
+        match &exchange.request {
+            Some(Ok(request)) => {
+                let mut request = request.borrowed();
                 request.settings.betas.clone_from(&exchange.betas);
                 self.request(&request, exchange);
             }
-            Some(Err(error)) => self.problem(place, format!("the request's body: {}", describe(&error))),
+            Some(Err(error)) => self.problem(place, format!("the request's body: {}", describe(error))),
             None => {}
         }
         let skew_ms = sent_at

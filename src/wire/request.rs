@@ -45,7 +45,7 @@ impl Settings {
 }
 
 /// A request that someone else wrote.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request<'a> {
     pub settings: Settings,
     pub messages: Vec<&'a Raw>,

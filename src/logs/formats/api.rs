@@ -1,6 +1,9 @@
 //! Logs made of the API's own JSON, recognised item by item.
 
-use super::{Item, exchange::Exchange};
+use super::{
+    Item,
+    exchange::{Exchange, SavedRequest},
+};
 use crate::{
     logs::detect::{PYTHON_REPRS, looks_like_python},
     wire::{Block, Fields, Raw, RawExt, Reply, message_parts},
@@ -23,16 +26,14 @@ pub fn parse(json: &str, out: &mut impl FnMut(Item)) -> serde_json::Result<()> {
             .for_each(|exchange| out(Item::Exchange(exchange.into())));
     } else if field("request").is_some_and(Raw::is_object) {
         Exchange::of_pair(&fields).into_iter().for_each(|exchange| out(Item::Exchange(exchange.into())));
-    } else if let Some(messages) = field("messages").filter(|messages| messages.is_array()) {
-        let foreign = messages.items().into_iter().find_map(|message| match message.fields() {
-            fields if message.is_object() => {
-                look_alike(&fields, fields.get("content").into_iter().flat_map(Raw::items))
-            }
-            _ => message.text().map(|_| Item::Fatal(PYTHON_REPRS.into())),
+    } else if field("messages").is_some_and(Raw::is_array) {
+        let request = SavedRequest::parse(json)?;
+        let foreign = request.messages.iter().find_map(|message| match message.fields() {
+            _ if !message.is_object() => message.text().map(|_| Item::Fatal(PYTHON_REPRS.into())),
+            fields => look_alike(&fields, fields.get("content").into_iter().flat_map(Raw::items)),
         });
-        out(foreign.unwrap_or_else(|| {
-            Item::Exchange(Exchange { request: Some(json.to_owned()), ..Exchange::default() }.into())
-        }));
+        out(foreign
+            .unwrap_or_else(|| Item::Exchange(Exchange { request: Some(Ok(request)), ..Exchange::default() }.into())));
     } else if fields.has("choices") || fields.has("object") {
         out(Item::Fatal(OPENAI.into()));
     } else if fields.has("role") {

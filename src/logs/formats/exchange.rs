@@ -5,13 +5,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
     session::Time,
-    wire::{Fields, Raw, RawExt, unpack},
+    wire::{Fields, Raw, RawExt, Request, unpack},
 };
 
 /// Of the headers only `Date` and `anthropic-beta` are read, so no credential is ever held.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Exchange {
-    pub request: Option<String>,
+    pub request: Option<serde_json::Result<SavedRequest>>,
     pub betas: Vec<String>,
     pub sent_at: Option<Time>,
     pub status: Option<u16>,
@@ -19,6 +19,32 @@ pub struct Exchange {
     pub response: Option<String>,
     pub answered_at: Option<Time>,
     pub server_date: Option<Time>,
+}
+
+/// A request that outlives the text it was read from, so that reading it is no part of the ordered step.
+pub struct SavedRequest {
+    /// All but the messages.
+    head: Request<'static>,
+    pub messages: Vec<Box<Raw>>,
+}
+
+impl SavedRequest {
+    pub fn parse(body: &str) -> serde_json::Result<Self> {
+        let Request { settings, messages, container, stream } = Request::parse(body)?;
+        let head = Request { settings, messages: Vec::new(), container, stream };
+        Ok(Self { head, messages: messages.into_iter().map(Raw::to_owned).collect() })
+    }
+
+    /// From a body as a log has it: nearly always the request itself, else text or a wrapper.
+    fn of_body(logged: &Raw) -> Option<serde_json::Result<Self>> {
+        let itself = logged.is_object().then(|| Self::parse(logged.get()));
+        let itself = itself.filter(|request| request.as_ref().is_ok_and(|request| !request.messages.is_empty()));
+        itself.or_else(|| body(logged).map(|text| Self::parse(&text)))
+    }
+
+    pub fn borrowed(&self) -> Request<'_> {
+        Request { messages: self.messages.iter().map(Box::as_ref).collect(), ..self.head.clone() }
+    }
 }
 
 impl Exchange {
@@ -38,13 +64,13 @@ impl Exchange {
         let took = || pair.first_of(&["time", "duration_ms"])?.read::<f64>();
         let status = response.first_of(&["status_code", "status"]).map(|status| status.field("code").unwrap_or(status));
         // A pair may also be two bare bodies.
-        let bare = |side, is_bare: bool| pair.get(side).filter(|_| is_bare).map(|side| side.get().to_owned());
+        let bare = |side, is_bare: bool| pair.get(side).filter(|_| is_bare);
         let events = || response.get("sse_events").filter(|events| events.get() != "[]").map(events_as_stream);
         Some(Self {
             request: request
                 .first_of(&["parsed_body", "body", "postData"])
-                .and_then(body)
-                .or_else(|| bare("request", request.has("messages"))),
+                .or(bare("request", request.has("messages")))
+                .and_then(SavedRequest::of_body),
             betas: header(&request, "anthropic-beta")
                 .iter()
                 .flat_map(|list| list.split(','))
@@ -53,6 +79,7 @@ impl Exchange {
             sent_at,
             status: status.and_then(Raw::read),
             response: bare("response", response.has("type"))
+                .map(|response| response.get().to_owned())
                 .or_else(|| response.first_of(&["body_raw", "parsed_body", "body", "content"]).and_then(body))
                 .or_else(events),
             answered_at: response.get("timestamp").and_then(time).or_else(|| Some(sent_at?.shifted(took()? as i64))),
