@@ -11,7 +11,7 @@ use crate::{
         Origin, Session,
         check::{Finding, Severity},
     },
-    text::sanitize,
+    text::{plural, sanitize},
 };
 
 pub fn check(files: &[PathBuf], json: bool) -> Outcome {
@@ -39,7 +39,7 @@ pub fn check(files: &[PathBuf], json: bool) -> Outcome {
             }
         })?;
     }
-    anyhow::ensure!(unreadable == 0, "{} could not be checked", crate::text::plural(unreadable, "file"));
+    anyhow::ensure!(unreadable == 0, "{} could not be checked", plural(unreadable, "file"));
     Ok(status)
 }
 
@@ -53,5 +53,12 @@ fn findings(session: &Session, dialect: Dialect) -> Vec<Finding> {
             findings.push(finding);
         }
     }
+    let mut lost = session.problems.iter().filter(|problem| problem.lost);
+    findings.extend(lost.next().map(|first| Finding {
+        rule: "not-checked".into(),
+        at: first.place.clone(),
+        severity: Severity::Warning,
+        message: format!("{} of the log could not be read, and may hide a fault.", plural(lost.count() + 1, "part")),
+    }));
     findings
 }

@@ -11,6 +11,8 @@ use super::{
 use crate::wire::{Raw, RawExt};
 
 const HEAD_BYTES: usize = 64 << 10;
+/// How far to look past a damaged first line, when the head holds no whole one after it.
+const LONG_HEAD_BYTES: usize = 64 << 20;
 
 /// How a file is divided into items.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,13 +43,7 @@ pub fn detect(file: &LogFile) -> io::Result<Result<(Framing, Dialect), String>> 
     let starts = |prefixes: &[&str]| {
         lines.iter().take(20).any(|line| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes())))
     };
-    // Pretty-printed JSON has whole objects on some lines too, but those are indented.
-    let objects = head
-        .lines_with_terminator()
-        .filter(|line| !line.starts_with(b" ") && !line.starts_with(b"\t"))
-        .filter_map(|line| serde_json::from_slice::<&Raw>(trimmed(0, line).1).ok())
-        .filter(|raw| raw.is_object());
-    let objects: Vec<_> = objects.take(50).collect();
+    let objects = whole_objects(&head, usize::MAX);
     let one_long_line = lines.len() == 1 && head.len() == HEAD_BYTES && first.starts_with(b"{");
     let opens_array =
         first.starts_with(b"[") && first[1..].trim_ascii_start().first().is_none_or(|next| b"{]".contains(next));
@@ -61,11 +57,32 @@ pub fn detect(file: &LogFile) -> io::Result<Result<(Framing, Dialect), String>> 
         (Framing::Sse, Dialect::Api)
     } else if starts(&["interactions:", "http_interactions:"]) {
         (Framing::Yaml, Dialect::Api)
+    } else if let Some(dialect) = dialect_after_damage(file, &head, first)? {
+        (Framing::Lines, dialect)
     } else if first.starts_with(b"{") {
         (Framing::Document, Dialect::Api)
     } else {
         return Ok(Err(what_else(&head)));
     }))
+}
+
+/// Those that have a line to themselves, among the first `lines` lines.
+fn whole_objects(head: &[u8], lines: usize) -> Vec<&Raw> {
+    // Pretty-printed JSON has whole objects on some lines too, but those are indented.
+    let unindented = head.lines().take(lines).filter(|line| !line.starts_with(b" ") && !line.starts_with(b"\t"));
+    let values = unindented.filter_map(|line| serde_json::from_slice::<&Raw>(trimmed(0, line).1).ok());
+    values.filter(|raw| raw.is_object()).take(50).collect()
+}
+
+/// For long lines that follow a banner or a line that was cut.
+fn dialect_after_damage(file: &LogFile, head: &[u8], first: &[u8]) -> io::Result<Option<Dialect>> {
+    let starts_document = first.starts_with(b"{") && first.last().is_some_and(|last| b"{[,".contains(last));
+    if head.len() < HEAD_BYTES || starts_document || head.contains(&0) {
+        return Ok(None);
+    }
+    let head = file.read(0, LONG_HEAD_BYTES)?;
+    let objects = whole_objects(&head, 10);
+    Ok((!objects.is_empty()).then(|| Dialect::of(&objects)))
 }
 
 const TRANSCRIPT_KEYS: [&str; 6] =

@@ -5,6 +5,7 @@
 
 mod chunks;
 mod detect;
+mod document;
 mod file;
 mod find;
 mod formats;

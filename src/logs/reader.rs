@@ -6,12 +6,13 @@ use super::{
     Dialect, Log, LogError,
     chunks::{self, Chunk, MAX_LINE_BYTES},
     detect::{EXPECTED, Framing, PYTHON_REPRS, looks_like_python},
+    document,
     formats::{self, Item, cassette},
     linker::{Linker, Place},
 };
 use crate::{
     session::{Record, Session},
-    wire::{Raw, RawExt},
+    wire::Raw,
 };
 
 /// Limits for the formats that must be parsed whole.
@@ -175,13 +176,15 @@ impl Reader {
 
     fn read_document(&mut self) -> Result<(), LogError> {
         let text = self.read_whole(MAX_DOCUMENT_BYTES, "A JSON document")?;
-        let (items, failure) = items_of(text.trim_start_matches('\u{feff}'));
+        let (items, failures) = document::items(text.trim_start_matches('\u{feff}'));
         self.link_items(Dialect::of(&items), items.iter().map(|item| item.get()));
-        match failure {
-            Some(_) if items.is_empty() && looks_like_python(&text) => return Err(self.log.unusable(PYTHON_REPRS)),
-            Some(error) if items.is_empty() => return Err(self.log.unusable(format!("not valid JSON: {error}"))),
-            Some(error) => self.linker.link(Item::Problem(formats::describe(&error)), Place::Line(error.line() as u64)),
+        match failures.first().filter(|_| items.is_empty()) {
+            Some(_) if looks_like_python(&text) => return Err(self.log.unusable(PYTHON_REPRS)),
+            Some((_, error)) => return Err(self.log.unusable(format!("not valid JSON: {error}"))),
             None => {}
+        }
+        for (line, error) in failures {
+            self.linker.link(Item::Problem(formats::describe(&error)), Place::Line(line as u64));
         }
         Ok(())
     }
@@ -191,23 +194,6 @@ impl Reader {
             formats::parse(dialect, json, None, &mut |item| self.linker.link(item, Place::Item(index + 1)));
         }
     }
-}
-
-/// Each value of a text, or each item of one that is an array, up to the first error.
-fn items_of(text: &str) -> (Vec<&Raw>, Option<serde_json::Error>) {
-    // Nearly always it is one array, and then one pass does.
-    if let Ok(items) = serde_json::from_str(text) {
-        return (items, None);
-    }
-    let mut items = Vec::new();
-    for value in serde_json::Deserializer::from_str(text).into_iter::<&Raw>() {
-        match value {
-            Ok(value) if value.is_array() => items.extend(value.items()),
-            Ok(value) => items.push(value),
-            Err(error) => return (items, Some(error)),
-        }
-    }
-    (items, None)
 }
 
 fn parse_chunk(log: &Log, keep: Keep, chunk: &Chunk) -> Parsed {
