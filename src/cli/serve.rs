@@ -6,7 +6,11 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use axum::{extract, response::Response};
+use axum::{
+    extract,
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
 
 use super::{
     Outcome, Status,
@@ -18,11 +22,14 @@ use super::{
 use crate::{
     logs::Log,
     net::{Credential, Loopback, error_response, read_body, reply_response},
-    runtime::Recording,
+    runtime::{Played, Recording},
     text::plural,
     ui::Signals,
     wire::Request,
 };
+
+/// For counting a request that the recording does not hold.
+const BYTES_PER_TOKEN: u64 = 4;
 
 pub async fn serve(args: ServeArgs) -> Outcome {
     let recording = Recording::load(&Log::open(&args.file)?, args.matching)?;
@@ -59,8 +66,9 @@ pub async fn serve(args: ServeArgs) -> Outcome {
 }
 
 async fn answer(recording: Arc<Mutex<Recording>>, request: extract::Request) -> Response {
-    if !request.uri().path().ends_with("/v1/messages") {
-        return error_response(404, "callscope serve plays only /v1/messages.");
+    let only_counts = request.uri().path().ends_with("/v1/messages/count_tokens");
+    if !only_counts && !request.uri().path().ends_with("/v1/messages") {
+        return error_response(404, "callscope serve answers only /v1/messages and its token counts.");
     }
     let body = match read_body(request.into_body()).await {
         Ok(body) => body,
@@ -69,8 +77,18 @@ async fn answer(recording: Arc<Mutex<Recording>>, request: extract::Request) -> 
     let body = String::from_utf8_lossy(&body);
     let played =
         Request::parse(&body).map_err(|error| format!("the request is not valid: {error}")).and_then(|request| {
-            let (info, content) = recording.lock().unwrap_or_else(PoisonError::into_inner).answer(&request)?;
-            Ok(reply_response(&info, &content, request.stream.then_some(Duration::ZERO)))
+            let mut recording = recording.lock().unwrap_or_else(PoisonError::into_inner);
+            if only_counts {
+                let tokens = recording.input_tokens(&request).unwrap_or(body.len() as u64 / BYTES_PER_TOKEN);
+                let count = json!({"input_tokens": tokens}).to_string();
+                return Ok(([("content-type", "application/json")], count).into_response());
+            }
+            Ok(match recording.answer(&request)? {
+                Played::Reply(info, content) => {
+                    reply_response(&info, &content, request.stream.then_some(Duration::ZERO))
+                }
+                Played::Error(status, message) => error_response(status, &message),
+            })
         });
     played.unwrap_or_else(|why| {
         let message = format!("callscope: a request departs from the recording: {why}");

@@ -116,6 +116,7 @@ impl Turn<'_> {
             Verdict::Deny(by, reason) if !gate.refused => self.refusal(call, by, &reason.unwrap_or_default()),
             _ if gate.foreign && !gate.and_send => ask(AskReason::ForeignLog),
             _ if gate.ending == Some(Ending::Interrupted) => ask(AskReason::OutcomeUnknown),
+            _ if gate.overruled && self.is_proxy() => ask(AskReason::Overruled),
             _ if gate.and_send => GateStep::SendApproved { by: Decider::Operator },
             _ if self.at_breakpoint(call) => ask(AskReason::Breakpoint),
             Verdict::Ask(why) if why.is_forced() || !granted => ask(why),

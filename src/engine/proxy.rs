@@ -1,7 +1,7 @@
 //! The gates as they work on someone else's program, which runs its own tools. "Running" means
 //! that the call has been let through to it.
 
-use super::{Effect, Engine, Step, Turn};
+use super::{Effect, Engine, Step, Turn, judge::default_refusal};
 use crate::{
     session::{CallIx, Decider, Ending, Event, GateStep, Session, Stage, ThreadId, Time},
     wire::ToolResult,
@@ -42,6 +42,7 @@ impl Turn<'_> {
             let by =
                 gate.send_by.as_ref().map(Decider::to_string).filter(|by| by != "you").unwrap_or("the operator".into());
             let reason = gate.result().map_or("", |result| &result.text);
+            let reason = reason.strip_prefix(default_refusal(gate)).unwrap_or(reason).trim_start();
             let why = format!(
                 "callscope: {} was denied by {by}, so the whole response was withheld. {reason}",
                 session.name(call)

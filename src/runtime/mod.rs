@@ -21,7 +21,7 @@ pub use live::Live;
 pub use lookahead::{Preview, Question, WhatIf};
 pub use previews::{Previews, Want};
 pub use proxy::Proxy;
-pub use recording::{Matching, Recording};
+pub use recording::{Matching, Played, Recording};
 pub use replay::{Control, Playback, Replay};
 
 use crate::{

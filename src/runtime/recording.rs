@@ -1,7 +1,8 @@
-//! A log played back as an API. Each request gets the first unplayed response that followed the
-//! same calls, so several conversations can be played in any order.
+//! A log played back as an API. A request gets one of the unplayed responses that followed the same
+//! calls: the first of those whose own request was most like it. So conversations can be played in any order.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
     time::Duration,
 };
@@ -9,9 +10,12 @@ use std::{
 use super::now;
 use crate::{
     logs::{Keep, Log, LogError},
-    session::{Event, Ix, MessageIx, Origin, Session, ThreadId, Time},
+    session::{Cause, Chain, Event, Ix, Meaning, Meanings, MessageIx, Origin, Session, ThreadId, Time},
     text::one_line,
-    wire::{CallKind, Json, Kind, Raw, RawExt, ReplyInfo, Request, Role, StopReason, ToolResult, Usage, content_text},
+    wire::{
+        CallKind, IdKey, Json, Kind, Raw, RawExt, ReplyInfo, Request, Role, Settings, StopReason, ToolResult, Usage,
+        content_text,
+    },
 };
 
 const USUAL_CONTAINER_LIFE: Duration = Duration::from_secs(300);
@@ -28,25 +32,68 @@ pub struct Recording {
     session: Session,
     infos: HashMap<MessageIx, ReplyInfo>,
     /// By the ids of the calls that a request must answer to get them.
-    unplayed: HashMap<Vec<String>, VecDeque<MessageIx>>,
+    unplayed: HashMap<Vec<String>, VecDeque<(MessageIx, Asked)>>,
+    /// What came of each history that never got a whole reply.
+    dead_ends: HashMap<Chain, DeadEnd>,
+    meanings: Meanings,
     matching: Matching,
     pub departures: Vec<String>,
+}
+
+#[derive(Clone)]
+enum DeadEnd {
+    Refused(u16, String),
+    /// The program stopped reading this reply.
+    Cancelled(MessageIx),
+}
+
+pub enum Played {
+    Reply(ReplyInfo, Vec<Json>),
+    Error(u16, String),
+}
+
+/// What tells one conversation's request from another's.
+#[derive(Clone, Copy, Default)]
+struct Asked {
+    history: Chain,
+    last_message: Option<Meaning>,
+    system: Option<IdKey>,
+}
+
+impl Asked {
+    fn likeness(&self, other: &Self) -> [bool; 3] {
+        [self.history == other.history, self.last_message == other.last_message, self.system == other.system]
+    }
+}
+
+fn system_of(settings: &Settings) -> Option<IdKey> {
+    settings.body.get("system").map(|system| IdKey::of(content_text(system)))
 }
 
 impl Recording {
     pub fn load(log: &Log, matching: Matching) -> Result<Self, LogError> {
         let (mut session, mut infos, mut withheld) = (log.new_session(), HashMap::new(), HashSet::new());
+        let (mut systems, mut failures, mut broken) = (HashMap::new(), Vec::new(), None);
         for record in log.records(Keep::InFile)? {
-            if let Event::Message(message) = &record.event {
-                let place = message
-                    .id
-                    .and_then(|id| session.find_message(id))
-                    .unwrap_or(MessageIx::at(session.messages.rows().len()));
-                infos.extend(message.reply.as_deref().cloned().map(|info| (place, info)));
+            let (thread, broken_reply) = (session.thread(record.thread), broken.take());
+            match &record.event {
+                Event::Message(message) => {
+                    let known = message.id.and_then(|id| session.find_message(id));
+                    let place = known.unwrap_or(MessageIx::at(session.messages.rows().len()));
+                    if let Some(info) = &message.reply {
+                        infos.insert(place, (**info).clone());
+                        systems.insert(place, thread.settings.as_deref().and_then(system_of));
+                    }
+                    broken = message.left_out.then_some(place);
+                }
+                Event::Undelivered { .. } => withheld.extend(thread.head),
+                Event::RequestFailed(failure) => failures.extend(thread.head.zip(match failure.cause {
+                    Cause::Status(status) => Some(DeadEnd::Refused(status, failure.api_message().to_owned())),
+                    Cause::Cancelled => broken_reply.map(DeadEnd::Cancelled),
+                    Cause::Unreachable | Cause::Interrupted | Cause::CutOff | Cause::NotSent => None,
+                })),
+                _ => {}
             }
-            withheld.extend(
-                session.thread(record.thread).head.filter(|_| matches!(record.event, Event::Undelivered { .. })),
-            );
             session.apply(record);
         }
         // In an HTTP log, replies that only appear as history were never requested. Broken streams were retried.
@@ -61,11 +108,27 @@ impl Recording {
                     && session.messages[*message].role == Role::Assistant
             }
         };
-        let mut unplayed: HashMap<_, VecDeque<_>> = HashMap::new();
+        let (histories, mut unplayed) = (session.histories(), HashMap::<_, VecDeque<_>>::new());
+        let mut dead_ends: HashMap<_, _> =
+            failures.into_iter().map(|(head, end)| (histories[head.position()].0, end)).collect();
         for message in session.messages.indexes().filter(was_served) {
-            unplayed.entry(expected(&session, message).into_keys().collect()).or_default().push_back(message);
+            let (history, last_message) =
+                session.messages[message].parent.map(|last| histories[last.position()]).unzip();
+            let system = systems.get(&message).copied().flatten();
+            let asked = Asked { history: history.unwrap_or_default(), last_message, system };
+            // A failure that a retry got past is skipped, so that no test waits for a back-off.
+            dead_ends.remove(&asked.history);
+            unplayed.entry(expected(&session, message).into_keys().collect()).or_default().push_back((message, asked));
         }
-        Ok(Self { session, infos, unplayed, matching, departures: Vec::new() })
+        Ok(Self {
+            session,
+            infos,
+            unplayed,
+            dead_ends,
+            meanings: Meanings::default(),
+            matching,
+            departures: Vec::new(),
+        })
     }
 
     pub fn unplayed(&self) -> usize {
@@ -73,12 +136,22 @@ impl Recording {
     }
 
     /// The response to a request, or how the request departs from the recording.
-    pub fn answer(&mut self, request: &Request) -> Result<(ReplyInfo, Vec<Json>), String> {
-        let found = self.find(request).inspect_err(|why| self.departures.push(why.clone()))?;
-        let content: Vec<_> = self.session.blocks_of(found).map(|block| self.session.sendable_body(block)).collect();
-        let has_calls =
-            self.session.blocks_of(found).any(|block| self.session.blocks[block].kind == Kind::Call(CallKind::Client));
-        let mut info = self.infos.remove(&found).unwrap_or_default();
+    pub fn answer(&mut self, request: &Request) -> Result<Played, String> {
+        let asked = self.asked(request);
+        let (found, is_whole) = match self.dead_ends.get(&asked.history).cloned() {
+            Some(DeadEnd::Refused(status, message)) => return Ok(Played::Error(status, message)),
+            Some(DeadEnd::Cancelled(reply)) => (reply, false),
+            None => (self.find(request, &asked).inspect_err(|why| self.departures.push(why.clone()))?, true),
+        };
+        let kind = |block| self.session.blocks[block].kind;
+        // A call in a reply that was cut short may lack part of its input.
+        let blocks: Vec<_> = self
+            .session
+            .blocks_of(found)
+            .take_while(|&block| is_whole || !matches!(kind(block), Kind::Call(_)))
+            .collect();
+        let has_calls = blocks.iter().any(|&block| kind(block) == Kind::Call(CallKind::Client));
+        let mut info = self.infos.get(&found).cloned().unwrap_or_default();
         info.id.get_or_insert_with(|| format!("msg_recorded_{}", found.position()).into());
         info.model = info.model.or_else(|| request.settings.model().map(Box::from));
         info.stop_reason.get_or_insert_with(|| StopReason(if has_calls { "tool_use" } else { "end_turn" }.into()));
@@ -88,59 +161,72 @@ impl Recording {
             let life = recorded.map(|(expiry, at)| expiry.since(at)).filter(|life| !life.is_zero());
             container.expires_at = Some((now() + life.unwrap_or(USUAL_CONTAINER_LIFE)).timestamp().to_string());
         }
-        Ok((info, content))
+        Ok(Played::Reply(info, blocks.into_iter().map(|block| self.session.sendable_body(block)).collect()))
     }
 
-    fn find(&mut self, request: &Request) -> Result<MessageIx, String> {
-        let last_turn =
-            request.messages.iter().rev().take_while(|message| message.text_at("role").as_deref() != Some("assistant"));
-        let blocks = last_turn.flat_map(|message| message.items_at("content"));
-        let sent: BTreeMap<String, &Raw> =
-            blocks.filter_map(|block| Some((block.text_at("tool_use_id")?.into_owned(), block))).collect();
+    /// The input tokens that the recording gives for a request with this history.
+    pub fn input_tokens(&mut self, request: &Request) -> Option<u64> {
+        let history = self.asked(request).history;
+        let (reply, _) = self
+            .unplayed
+            .get(&Vec::from_iter(results_in(request).into_keys()))?
+            .iter()
+            .find(|(_, asked)| asked.history == history)?;
+        let tokens = self.infos.get(reply)?.usage.as_ref()?.tokens();
+        Some([tokens.input, tokens.cache_read, tokens.cache_write].into_iter().map(u64::from).sum())
+    }
+
+    fn asked(&mut self, request: &Request) -> Asked {
+        let start = Asked { system: system_of(&request.settings), ..Asked::default() };
+        request.messages.iter().map(|message| self.meanings.of(message)).fold(start, |asked, message| Asked {
+            history: asked.history.then(message),
+            last_message: Some(message),
+            ..asked
+        })
+    }
+
+    fn find(&mut self, request: &Request, asked: &Asked) -> Result<MessageIx, String> {
+        let sent = results_in(request);
         let ids: Vec<_> = sent.keys().cloned().collect();
         let list = |ids: &[String]| if ids.is_empty() { "no calls".to_owned() } else { ids.join(", ") };
         let Some(queue) = self.unplayed.get_mut(&ids).filter(|queue| !queue.is_empty()) else {
-            return Err(match self.unplayed.iter().filter_map(|(ids, queue)| Some((queue.front()?, ids))).min() {
+            return Err(match self.unplayed.iter().filter_map(|(ids, queue)| Some((queue.front()?.0, ids))).min() {
                 Some((_, next)) => {
                     format!("the request answers {}, but the recording's next one answers {}", list(&ids), list(next))
                 }
                 None => format!("the recording has ended, and another request came (it answers {})", list(&ids)),
             });
         };
-        // Among conversations that could start here, the one with the same prompt.
-        let prompt = request
-            .messages
-            .last()
-            .and_then(|message| message.field("content"))
-            .map(content_text)
-            .filter(|_| ids.is_empty());
-        let asked = |&message: &MessageIx| {
-            self.session.messages[message].parent.and_then(|parent| self.session.blocks_of(parent).next())
-        };
-        let place = prompt.and_then(|prompt| {
-            queue
-                .iter()
-                .position(|message| asked(message).is_some_and(|block| self.session.text_of_run(block) == prompt))
-        });
-        let message = queue[place.unwrap_or(0)];
+        let place = (0..queue.len()).min_by_key(|&place| Reverse(queue[place].1.likeness(asked))).unwrap_or(0);
+        let (message, _) = queue[place];
         for (id, recorded) in expected(&self.session, message).into_iter().filter(|_| self.matching == Matching::Exact)
         {
             let (Some(recorded), got) = (recorded, ToolResult::of_block(sent[&id])) else { continue };
-            if (&recorded.text, recorded.is_error) != (&got.text, got.is_error) {
+            if (recorded.substance(), recorded.is_error) != (got.substance(), got.is_error) {
                 return Err(format!("the result of {id} differs. {}", difference(&recorded, &got)));
             }
         }
-        queue.remove(place.unwrap_or(0));
+        queue.remove(place);
         Ok(message)
     }
 }
 
+/// The results in a request's last turn, by the ids of their calls.
+fn results_in<'a>(request: &Request<'a>) -> BTreeMap<String, &'a Raw> {
+    let is_clients = |message: &&Raw| message.text_at("role").as_deref() != Some("assistant");
+    let last_turn = request.messages.iter().copied().rev().take_while(is_clients);
+    let blocks = last_turn.flat_map(|message| message.items_at("content"));
+    blocks.filter_map(|block| Some((block.text_at("tool_use_id")?.into_owned(), block))).collect()
+}
+
 /// The calls that were answered just before this reply, with their results if the log has them.
 fn expected(session: &Session, reply: MessageIx) -> BTreeMap<String, Option<ToolResult>> {
-    let previous = session
-        .ancestors(session.messages[reply].parent)
-        .find(|&message| session.messages[message].role == Role::Assistant);
-    let blocks = previous.into_iter().flat_map(|message| session.blocks_of(message));
+    let is_models = |message: &MessageIx| session.messages[*message].role == Role::Assistant;
+    let mut earlier = session.ancestors(session.messages[reply].parent).peekable();
+    // A client may split a reply into several messages. In a log of responses alone, each is a reply.
+    let most = if earlier.peek().is_some_and(is_models) { 1 } else { usize::MAX };
+    let previous = earlier.skip_while(|message| !is_models(message)).take_while(is_models).take(most);
+    let blocks = previous.flat_map(|message| session.blocks_of(message));
     let calls = blocks
         .filter(|&block| session.blocks[block].kind == Kind::Call(CallKind::Client))
         .filter_map(|block| session.blocks[block].call);
@@ -148,6 +234,9 @@ fn expected(session: &Session, reply: MessageIx) -> BTreeMap<String, Option<Tool
 }
 
 fn difference(recorded: &ToolResult, got: &ToolResult) -> String {
+    if (&recorded.text, recorded.is_error) == (&got.text, got.is_error) {
+        return "It has another image or document.".into();
+    }
     let same = recorded.text.bytes().zip(got.text.bytes()).take_while(|(a, b)| a == b).count();
     let from = recorded.text.floor_char_boundary(same.saturating_sub(30));
     let show = |result: &ToolResult| {

@@ -131,6 +131,11 @@ impl Session {
         self.message_of(self.calls[call].block).thread
     }
 
+    /// The call that this is a copy of, in a history that its client rewrote.
+    pub fn original_of(&self, call: CallIx) -> Option<CallIx> {
+        self.originals.get(&call).copied()
+    }
+
     pub fn is_left_out(&self, call: CallIx) -> bool {
         self.message_of(self.calls[call].block).left_out
     }
@@ -184,13 +189,18 @@ impl Session {
     }
 
     pub fn status(&self, call: CallIx) -> CallStatus {
+        // It may have been answered in a copy.
+        let call = self.calls[call].result.and_then(|result| self.blocks[result].call).unwrap_or(call);
         let stored = &self.calls[call];
         let gate = self.gates.get(call);
         match gate.map(|gate| gate.stage) {
             Some(Stage::AskRun) => return CallStatus::AskRun,
             Some(Stage::Cleared | Stage::Running) => return CallStatus::Running,
             Some(Stage::Produced | Stage::AskSend) => return CallStatus::AskSend,
-            Some(Stage::Abandoned) if !gate.is_some_and(|gate| gate.refused) => return CallStatus::Abandoned,
+            // One that was never judged is a copy from a log without gates.
+            Some(Stage::Abandoned) if gate.is_some_and(|gate| !gate.refused && gate.was_judged()) => {
+                return CallStatus::Abandoned;
+            }
             Some(Stage::Arrived | Stage::Ready | Stage::Sent | Stage::Abandoned) | None => {}
         }
         match gate {

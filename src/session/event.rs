@@ -206,10 +206,16 @@ impl Failure {
         Self { cause, message: message.into(), retry_at: None }
     }
 
+    /// What the API itself said, without the status that we put before it.
+    pub fn api_message(&self) -> &str {
+        self.message.split_once(": ").map_or(&self.message, |(_, said)| said)
+    }
+
     /// Why a reply cannot be used, if it cannot.
     pub fn of_reply(reply: &Reply) -> Option<Self> {
         let cause = match &reply.breakage {
             Some(Breakage::Error(error)) if error.status() == 400 => Cause::CutOff,
+            Some(Breakage::ClientLeft) => Cause::Cancelled,
             Some(_) => Cause::Interrupted,
             None => Cause::CutOff,
         };
@@ -334,6 +340,8 @@ pub enum AskReason {
     Cancelled,
     /// The operator wrote or changed this.
     Edited,
+    /// The program has changed a result that was edited or withheld.
+    Overruled,
 }
 
 impl AskReason {
@@ -358,6 +366,7 @@ impl fmt::Display for AskReason {
             Self::ForeignLog => f.write_str("it comes from a log that was forked, damaged or written elsewhere"),
             Self::Cancelled => f.write_str("you cancelled before it started"),
             Self::Edited => f.write_str("you changed it"),
+            Self::Overruled => f.write_str("another version of this result was edited or withheld"),
         }
     }
 }

@@ -49,6 +49,8 @@ pub struct Gate {
     /// What goes in place of the output.
     pub written: Option<ToolResult>,
     pub refused: bool,
+    /// An earlier result for this id was edited or withheld.
+    pub overruled: bool,
     pub run_by: Option<Decider>,
     pub send_by: Option<Decider>,
     /// Its run approval covers sending too.
@@ -78,6 +80,7 @@ impl Gate {
             ending: None,
             written: None,
             refused: false,
+            overruled: false,
             run_by: None,
             send_by: None,
             and_send: false,
@@ -94,6 +97,10 @@ impl Gate {
 
     pub fn result(&self) -> Option<&ToolResult> {
         self.written.as_ref().or(self.output.as_ref())
+    }
+
+    pub fn was_judged(&self) -> bool {
+        self.why.is_some() || self.run_by.is_some() || self.send_by.is_some()
     }
 
     /// It started and nobody knows whether it took effect.
@@ -128,6 +135,7 @@ impl Gate {
             }
             GateStep::Finished { result, ending } => {
                 (self.output, self.ending, self.finished_at) = (Some(result), Some(ending), at);
+                self.overruled |= self.written.is_some();
                 (self.written, self.refused) = (None, false);
                 Stage::Produced
             }

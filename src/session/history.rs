@@ -112,7 +112,8 @@ impl Session {
     pub fn title_of(&self, id: ThreadId) -> Option<String> {
         let prompt = |entry: &Entry| match *entry {
             Entry::Block(block) if self.blocks[block].kind == Kind::Text && !self.message_of(block).automatic => {
-                Some(self.text_of_run(block))
+                // Claude Code puts reminders of its own before what the person wrote.
+                self.text_run(block).map(|block| self.text_of(block)).find(|text| !text.starts_with("<system-reminder"))
             }
             _ => None,
         };

@@ -137,7 +137,7 @@ impl Session {
     }
 
     fn add_call(&mut self, block: BlockIx, kind: CallKind, summary: &Summary) -> CallIx {
-        let &Message { thread, left_out, at, .. } = self.message_of(block);
+        let &Message { thread, left_out, at, reply, .. } = self.message_of(block);
         let parent = summary
             .caller
             .and_then(|caller| self.call_ids.get(caller))
@@ -148,6 +148,10 @@ impl Session {
         let orphan = summary.caller.is_some() && parent.is_none();
         let call = self.calls.push(Call { kind, block, result: None, parent, orphan, duplicate, failed: false, name });
         self.blocks[block].call = Some(call);
+        let copied = earlier.filter(|&earlier| duplicate && reply.is_none() && self.thread_of(earlier) != thread);
+        if let Some(earlier) = copied {
+            self.originals.insert(call, self.original_of(earlier).unwrap_or(earlier));
+        }
         if let Some(id) = summary.id.filter(|_| !(duplicate && left_out)) {
             self.call_ids.insert(id, call);
             // Decisions go by id, so they can no longer reach the earlier call.
@@ -169,13 +173,13 @@ impl Session {
         }
         match kind {
             _ if left_out => {}
-            CallKind::Client => self.await_result(thread, call, at),
+            CallKind::Client => self.await_result(thread, call, earlier, at),
             CallKind::Server | CallKind::Mcp => self.thread_mut(thread).open_server_calls.push(call),
         }
         call
     }
 
-    fn await_result(&mut self, thread: ThreadId, call: CallIx, at: Option<Time>) {
+    fn await_result(&mut self, thread: ThreadId, call: CallIx, same_id: Option<CallIx>, at: Option<Time>) {
         self.thread_mut(thread).pending.push(call);
         if matches!(self.origin, None | Some(Origin::Recording)) {
             return;
@@ -183,7 +187,12 @@ impl Session {
         let fingerprint = Fingerprint::of(self.name(call), &self.input(call));
         let occurrence = self.repeats.count(self.calls[call].parent, fingerprint);
         self.thread_mut(thread).spent.note_call(fingerprint);
-        self.gates.open(call, Gate::new(self.call_id(call), fingerprint, occurrence, at));
+        let earlier = same_id.and_then(|earlier| self.gates.get(earlier));
+        let overruled = earlier.is_some_and(|gate| gate.overruled || gate.written.is_some());
+        // A decision names an id and a revision, so one that was meant for the earlier call must not fit this one.
+        let revision = earlier.map_or(0, |gate| gate.revision + 1);
+        self.gates
+            .open(call, Gate { overruled, revision, ..Gate::new(self.call_id(call), fingerprint, occurrence, at) });
     }
 
     /// A transcript may hold a result a few lines before its call. It is linked, and goes after it in history.
@@ -212,10 +221,17 @@ impl Session {
     /// Returns whether the result's call was found.
     fn add_result(&mut self, block: BlockIx, summary: &Summary) -> bool {
         let Some(call) = summary.id.and_then(|id| self.call_ids.get(id)) else { return false };
-        let &Message { thread, left_out, at, .. } = self.message_of(block);
+        let &Message { thread, left_out, at, parent, .. } = self.message_of(block);
+        let call = parent
+            .filter(|_| self.thread_of(call) != thread)
+            .and_then(|asking| self.copy_in(asking, call))
+            .unwrap_or(call);
         self.blocks[block].call = Some(call);
-        let first = self.calls[call].result.replace(block).is_none() && !self.calls[call].duplicate;
-        self.calls[call].failed = summary.failed;
+        let original = self.original_of(call).filter(|&original| self.calls[original].result.is_none());
+        let first = original.is_some() || (self.calls[call].result.is_none() && !self.calls[call].duplicate);
+        for answered in original.into_iter().chain([call]) {
+            (self.calls[answered].result, self.calls[answered].failed) = (Some(block), summary.failed);
+        }
         if summary.kind == Kind::ClientResult {
             self.totals.tool_errors += u64::from(first && summary.failed);
             self.close_gate(thread, call, at);
@@ -236,6 +252,13 @@ impl Session {
             self.grants.retain(|grant| grant.code != ended);
         }
         true
+    }
+
+    /// An id names the latest copy of a call, which may be in another conversation than its result.
+    fn copy_in(&self, message: MessageIx, latest: CallIx) -> Option<CallIx> {
+        let original = self.original_of(latest)?;
+        let mut calls = self.blocks_of(message).filter_map(|block| self.blocks[block].call);
+        calls.find(|&call| self.original_of(call).unwrap_or(call) == original)
     }
 
     fn close_gate(&mut self, thread: ThreadId, call: CallIx, at: Option<Time>) {

@@ -14,6 +14,7 @@ mod fold;
 mod gate;
 mod history;
 mod link;
+mod meaning;
 mod prices;
 mod repeats;
 mod rewind;
@@ -37,6 +38,7 @@ pub use event::*;
 pub use flags::Flagged;
 pub use gate::{Gate, Gates, Stage};
 use indexmap::{IndexMap, IndexSet};
+pub use meaning::{Chain, Meaning, Meanings};
 pub use prices::{Cost, Model};
 pub use repeats::Fingerprint;
 pub use sites::CodeSites;
@@ -82,6 +84,9 @@ pub struct Session {
     flags: flags::FlagIndex,
     /// Results whose call has not come.
     early_results: HashMap<IdKey, (BlockIx, Summary)>,
+    /// A program that trims or clears its history makes a new thread, with copies of earlier calls.
+    /// From each copy to the call that it was first.
+    originals: HashMap<CallIx, CallIx>,
     repeats: repeats::Repeats,
     names: IndexSet<Box<str>>,
     message_ids: table::KeyMap<MessageIx>,

@@ -56,9 +56,7 @@ impl Session {
 
     pub(super) fn suspect(&mut self, call: CallIx) {
         // A call copied from another tool's log never came before our gates, and most likely ran.
-        let ran = |gate: &&super::Gate| {
-            gate.started || (gate.why.is_none() && gate.run_by.is_none() && gate.send_by.is_none())
-        };
+        let ran = |gate: &&super::Gate| gate.started || !gate.was_judged();
         let Some(occurrence) = self.gates.get(call).filter(ran).map(|gate| gate.occurrence) else { return };
         for fingerprint in self.fingerprints(call).collect::<Vec<_>>() {
             let fresh = Suspects { latest: call, by_occurrence: HashMap::new() };

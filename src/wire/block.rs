@@ -219,6 +219,11 @@ pub fn content_text(content: &Raw) -> Cow<'_, str> {
     content.items().into_iter().map(part).collect()
 }
 
+/// What the `source` of an image, a document or the like holds or points to.
+pub fn source_of(source: &Raw) -> Cow<'_, str> {
+    content_text(source.fields().first_of(&["data", "url", "file_id", "content"]).unwrap_or(source))
+}
+
 /// The media type of a base64 image, by its bytes, if it is one that the API takes.
 pub fn image_type(base64: &str) -> Option<&'static str> {
     let start = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, base64.get(..16)?).ok()?;
@@ -259,6 +264,12 @@ impl ToolResult {
             is_error: is_error.is_some_and(|flag| flag.get() == "true"),
             blocks: content.filter(|content| content.is_array()).map(Json::from),
         }
+    }
+
+    /// Its text and its media, without the cache markers and key order that clients change.
+    pub fn substance(&self) -> (&str, Vec<Cow<'_, str>>) {
+        let parts = self.blocks.iter().flat_map(|blocks| blocks.items());
+        (&self.text, parts.filter_map(|part| part.field("source")).map(source_of).collect())
     }
 
     pub fn to_block(&self, call: &CallId) -> Json {

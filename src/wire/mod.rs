@@ -14,7 +14,7 @@ mod usage;
 pub use assemble::{Assembled, Assembler, DraftChange};
 pub use block::{
     Block, BlockHead, Body, CallId, CallKind, IdKey, Kind, Span, Summary, ToolResult, content_blocks, content_text,
-    image_type, message_parts, text_block,
+    image_type, message_parts, source_of, text_block,
 };
 pub use code::{CodeOutput, Source, partial_string_field};
 pub use fields::{Fields, RawExt};

@@ -112,6 +112,7 @@ impl ApiError {
 pub enum Breakage {
     Error(ApiError),
     EndedEarly,
+    ClientLeft,
     Malformed(String),
 }
 
@@ -148,6 +149,7 @@ impl Reply {
         match &self.breakage {
             Some(Breakage::Error(error)) => return Some(format!("{}: {}", error.kind, error.message)),
             Some(Breakage::EndedEarly) => return Some("the stream ended before the reply did".into()),
+            Some(Breakage::ClientLeft) => return Some("the program stopped reading this reply".into()),
             Some(Breakage::Malformed(why)) => return Some(why.clone()),
             None => {}
         }

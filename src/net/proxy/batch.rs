@@ -11,8 +11,8 @@ use crate::{
     wire::{CallKind, Kind, Raw, RawExt, message_parts, unpack},
 };
 
-pub const UNGATED_BATCH: &str = "callscope cannot put the calls of a message batch before the run gate. \
-    Use rules that allow every call to run, or --record.";
+pub const UNGATED_BATCH: &str = "callscope cannot put the calls of a message batch before the run gate, \
+    where a rule, a breakpoint or an earlier failure could stop one. Use --record for batches.";
 
 pub fn asks_for_results(request: &Parts) -> bool {
     let path = request.uri.path().trim_end_matches('/');

@@ -69,14 +69,32 @@ impl Exchange {
 
     /// Reports a reply. If it is `held`, waits for the verdict on its calls.
     async fn report(&self, reply: Reply, date: Option<(String, jiff::Timestamp)>, held: bool) -> Ending {
-        let (sender, verdict) = oneshot::channel();
+        let (sender, mut verdict) = oneshot::channel();
         let Farewell(proxy, ticket, _) = &self.farewell;
         proxy.tell(Traffic::Replied { ticket: *ticket, reply: reply.into(), date, verdict: held.then_some(sender) });
         if !held {
             return Ok(());
         }
         self.relay.hold();
-        verdict.await.unwrap_or(Err("callscope quit while it held this response.".into())).map_err(|why| (403, why))
+        let verdict = tokio::select! {
+            biased;
+            verdict = &mut verdict => verdict,
+            () = self.relay.client_left() => {
+                proxy.tell(Traffic::ClientLeft(*ticket));
+                verdict.await
+            }
+        };
+        verdict.unwrap_or(Err("callscope quit while it held this response.".into())).map_err(|why| (403, why))
+    }
+
+    /// Reports as much of a reply as came before its client left.
+    async fn report_unheard(&self, mut assembler: Assembler, date: Option<(String, jiff::Timestamp)>) -> Ending {
+        let mut reply = None;
+        assembler.finish(&mut |assembled| reply = assembled.into_reply());
+        if let Some(reply) = reply {
+            self.report(Reply { breakage: Some(Breakage::ClientLeft), ..reply }, date, false).await?;
+        }
+        Err((502, "The client gave up.".into()))
     }
 
     /// Whether holding starts at this block.
@@ -134,7 +152,7 @@ impl Exchange {
                     (read, passable, events) = (read - passable, 0, 0);
                     continue;
                 }
-                () = &mut client_left, if !held && replies.is_empty() => return Err((502, "The client gave up.".into())),
+                () = &mut client_left, if !held && replies.is_empty() => return self.report_unheard(assembler, date).await,
             };
             open = chunk.is_some();
             received += chunk.as_ref().map_or(0, Bytes::len);

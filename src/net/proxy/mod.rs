@@ -41,6 +41,8 @@ pub enum Traffic {
         ticket: Option<Ticket>,
         body: Bytes,
         betas: Vec<String>,
+        /// The client does not say that this is its first try.
+        may_be_retry: bool,
         answer: oneshot::Sender<Admission>,
     },
     /// With no gates, a request to the model has left already, in these pieces.
@@ -59,6 +61,8 @@ pub enum Traffic {
         date: Option<(String, jiff::Timestamp)>,
         verdict: Option<oneshot::Sender<Result<(), String>>>,
     },
+    /// The client has stopped waiting for a response that is held.
+    ClientLeft(Ticket),
     Refused(Ticket, u16, ApiError),
     /// The exchange is over. If nothing above came for it, this is why.
     Ended(Ticket, String),
@@ -143,7 +147,8 @@ impl Interceptor {
         if header("content-type").is_some_and(|kind| kind.starts_with("multipart/"))
             && !parts.uri.path().contains("/messages")
         {
-            return self.pass_through(&parts, reqwest::Body::wrap_stream(body.into_data_stream())).await;
+            let upload = reqwest::Body::wrap_stream(body.into_data_stream());
+            return pass_through(self.streamed_request(&parts, upload)).await;
         }
         let to_model = parts.method == Method::POST && parts.uri.path().trim_end_matches('/').ends_with("/v1/messages");
         let ticket = to_model.then(|| Ticket(self.tickets.fetch_add(1, Ordering::Relaxed)));
@@ -166,7 +171,8 @@ impl Interceptor {
             Admission::Refuse(415, "callscope cannot check a compressed request. Send it plain.".into())
         } else {
             let (answer, admission) = oneshot::channel();
-            self.tell(Traffic::Request { ticket, body, betas, answer });
+            let may_be_retry = header("x-stainless-retry-count") != Some("0");
+            self.tell(Traffic::Request { ticket, body, betas, may_be_retry, answer });
             admission.await.unwrap_or(Admission::Refuse(403, "callscope quit while it held this request.".into()))
         };
         match (admission, farewell) {
@@ -178,7 +184,7 @@ impl Interceptor {
                     Err(error) => error_response(502, &unreachable(error)),
                 }
             }
-            (Admission::Forward { body, .. }, None) => self.pass_through(&parts, body.into()).await,
+            (Admission::Forward { body, .. }, None) => pass_through(self.upstream_request(&parts, body.into())).await,
             (Admission::Forward { body, relay, hold }, Some(farewell)) => {
                 let response = relay.response();
                 tokio::spawn(Exchange { relay, hold, farewell }.run(self.upstream_request(&parts, body.into()).send()));
@@ -191,8 +197,7 @@ impl Interceptor {
     async fn record(&self, parts: &Parts, body: Body, betas: Vec<String>, farewell: Farewell) -> Response {
         let (feed, mut fed) = mpsc::unbounded_channel();
         let fed = reqwest::Body::wrap_stream(stream::poll_fn(move |context| fed.poll_recv(context)));
-        let length = parts.headers.get(header::CONTENT_LENGTH).map(|length| (header::CONTENT_LENGTH, length.clone()));
-        let request = self.upstream_request(parts, fed).headers(length.into_iter().collect());
+        let request = self.streamed_request(parts, fed);
         let ticket = farewell.1;
         let read = async move {
             let (mut body, mut pieces, mut size) = (body.into_data_stream(), Vec::new(), 0);
@@ -234,14 +239,18 @@ impl Interceptor {
         request.headers(headers).header(header::VIA, self.via()).body(body)
     }
 
-    async fn pass_through(&self, parts: &Parts, body: reqwest::Body) -> Response {
-        match self.upstream_request(parts, body).send().await {
-            Ok(response) => {
-                (response.status(), end_to_end(response.headers()), Body::from_stream(response.bytes_stream()))
-                    .into_response()
-            }
-            Err(error) => error_response(502, &unreachable(error)),
-        }
+    /// For a body that goes on as it comes, and so keeps its length.
+    fn streamed_request(&self, parts: &Parts, body: reqwest::Body) -> reqwest::RequestBuilder {
+        let length = parts.headers.get(header::CONTENT_LENGTH).map(|length| (header::CONTENT_LENGTH, length.clone()));
+        self.upstream_request(parts, body).headers(length.into_iter().collect())
+    }
+}
+
+async fn pass_through(request: reqwest::RequestBuilder) -> Response {
+    match request.send().await {
+        Ok(response) => (response.status(), end_to_end(response.headers()), Body::from_stream(response.bytes_stream()))
+            .into_response(),
+        Err(error) => error_response(502, &unreachable(error)),
     }
 }
 

@@ -29,6 +29,8 @@ const PING: &[u8] = b"event: ping\ndata: {\"type\": \"ping\"}\n\n";
 struct State {
     head: Option<(StatusCode, HeaderMap)>,
     body: Vec<u8>,
+    /// Until its own client has taken it up, it is nobody else's to have.
+    claimed: bool,
     holding: bool,
     end: Option<Result<(), (u16, String)>>,
     delivered: bool,
@@ -75,7 +77,10 @@ impl Relay {
     pub fn awaits_client(&self) -> bool {
         let state = self.0.borrow();
         let is_unanswered = state.head.is_none() && state.end.is_none();
-        !state.delivered && (state.holding || is_unanswered) && !matches!(state.end, Some(Err((500.., _))))
+        state.claimed
+            && !state.delivered
+            && (state.holding || is_unanswered)
+            && !matches!(state.end, Some(Err((500.., _))))
     }
 
     pub fn has_client(&self) -> bool {
@@ -90,6 +95,7 @@ impl Relay {
     /// Counts as a client from this call on, not from the first poll.
     pub fn response(&self) -> impl Future<Output = Response> + use<> {
         let (relay, mut state) = (self.clone(), self.0.subscribe());
+        self.0.send_modify(|state| state.claimed = true);
         async move {
             let ready = state.wait_for(|state| state.head.is_some() || state.end.is_some()).await;
             let (head, end) = ready.map(|state| (state.head.clone(), state.end.clone())).unwrap_or_default();

@@ -26,7 +26,7 @@ pub struct Waiting {
     pub body: Bytes,
     pub betas: Vec<String>,
     pub answer: oneshot::Sender<Admission>,
-    /// The results that it has put before the send gate.
+    /// The results that it has before the send gate.
     pub shown: HashSet<Original>,
 }
 
@@ -48,6 +48,7 @@ impl Proxy {
     /// `None` while it has to wait.
     pub(super) fn admit(&mut self, waiting: &mut Waiting) -> Option<Admission> {
         let body = waiting.body.clone();
+        waiting.shown.clear();
         let is_retry = |(sent, relay): &&(Bytes, Relay)| relay.awaits_client() && !relay.has_client() && *sent == body;
         if let Some((_, relay)) = waiting.ticket.and_then(|_| self.relays.iter().find(is_retry)) {
             return Some(Admission::Attach(relay.clone()));
@@ -132,16 +133,19 @@ impl Proxy {
     ) -> Result<bool, String> {
         let (message, session) = (request.messages[index], &self.ledger.session);
         let results = self.results.in_message(message);
-        let is_at_gate = |found: &Found| {
-            let output = open_gate(session, found).and_then(|(_, gate)| gate.output.as_ref());
-            output.is_some_and(|output| Original::of(&found.call, output) == found.original)
-        };
+        let at_gate = |found: &Found| Some(Original::of(&found.call, open_gate(session, found)?.1.output.as_ref()?));
+        let is_at_gate = |found: &Found| at_gate(found) == Some(found.original);
         let (shown, new): (Vec<_>, Vec<_>) =
             results.iter().partition(|found| self.results.decision(session, found).is_some() || is_at_gate(found));
         if let Some(found) = new.iter().find(|found| waiting.shown.contains(&found.original)) {
-            return Err(format!("callscope: another request has since answered {} differently.", found.call));
+            return Err(format!("callscope: the request answers {} in two ways.", found.call));
         }
         waiting.shown.extend(shown.iter().map(|found| found.original));
+        // An id has one gate, and an earlier request that is using it goes first.
+        let is_in_use = |other: Original| self.waiting.iter().any(|earlier| earlier.shown.contains(&other));
+        if new.iter().filter_map(|found| at_gate(found)).any(is_in_use) {
+            return Ok(false);
+        }
         if new.iter().any(|found| open_gate(session, found).is_none()) {
             // We never saw this call go out, or it was answered otherwise before.
             self.adopt_history(request, index, adopted, &waiting.betas);

@@ -55,7 +55,7 @@ pub struct Proxy {
     waiting: Vec<Waiting>,
     open: HashMap<Ticket, Open>,
     /// Responses held at the run gate.
-    verdicts: HashMap<ThreadId, Verdict>,
+    verdicts: HashMap<ThreadId, (Ticket, Verdict)>,
     /// Recent responses, by the body that asked for them.
     relays: VecDeque<(Bytes, Relay)>,
 }
@@ -139,9 +139,10 @@ impl Proxy {
 
     fn take_in(&mut self, traffic: Traffic) {
         match traffic {
-            Traffic::Request { ticket, body, betas, answer } => {
+            Traffic::Request { ticket, body, betas, may_be_retry, answer } => {
                 // An identical retry takes the place of its first try, so that only one goes upstream.
-                let is_first_try = |held: &mut Waiting| held.body == body && held.ticket.is_some() == ticket.is_some();
+                let is_first_try =
+                    |held: &mut Waiting| may_be_retry && held.body == body && held.ticket.is_some() == ticket.is_some();
                 for replaced in self.waiting.extract_if(.., is_first_try) {
                     drop(
                         replaced.answer.send(Admission::Refuse(
@@ -167,7 +168,17 @@ impl Proxy {
             }
             Traffic::Replied { ticket, reply, date, verdict } => {
                 let Some(open) = self.open.remove(&ticket) else { return };
-                self.replied(open.thread, *reply, skew_of(date, open.sent_at), verdict);
+                self.replied(
+                    open.thread,
+                    *reply,
+                    skew_of(date, open.sent_at),
+                    verdict.map(|verdict| (ticket, verdict)),
+                );
+            }
+            Traffic::ClientLeft(ticket) => {
+                let Some((&thread, _)) = self.verdicts.iter().find(|(_, (held, _))| *held == ticket) else { return };
+                let text = "The program stopped waiting for this response. It gets it only if it asks again.".into();
+                self.note(thread, Event::Note { text });
             }
             Traffic::Refused(ticket, status, error) => {
                 let Some(open) = self.open.remove(&ticket) else { return };
@@ -191,7 +202,7 @@ impl Proxy {
         self.threader.release(thread);
     }
 
-    fn replied(&mut self, thread: ThreadId, reply: Reply, skew_ms: i64, verdict: Option<Verdict>) {
+    fn replied(&mut self, thread: ThreadId, reply: Reply, skew_ms: i64, verdict: Option<(Ticket, Verdict)>) {
         let failure = Failure::of_reply(&reply);
         let id = self.threader.add(thread, Role::Assistant, &reply.content, failure.is_some());
         self.note(
@@ -202,7 +213,7 @@ impl Proxy {
         match (failure, verdict) {
             (Some(failure), verdict) => {
                 let why = format!("callscope withheld a response whose calls cannot be approved: {}", failure.message);
-                verdict.into_iter().for_each(|verdict| drop(verdict.send(Err(why.clone()))));
+                verdict.into_iter().for_each(|(_, verdict)| drop(verdict.send(Err(why.clone()))));
                 self.fail(thread, failure);
             }
             (None, Some(verdict)) => drop(self.verdicts.insert(thread, verdict)),
@@ -217,7 +228,7 @@ impl Proxy {
             let unattended =
                 |call: &_| session.gates.get(*call).is_some_and(|gate| gate.send_by == Some(Decider::Unattended));
             self.refused_for_want_of_a_person |= session.thread(thread).pending.iter().any(unattended);
-            self.verdicts.remove(&thread).into_iter().for_each(|held| drop(held.send(verdict.clone())));
+            self.verdicts.remove(&thread).into_iter().for_each(|(_, held)| drop(held.send(verdict.clone())));
         }
     }
 

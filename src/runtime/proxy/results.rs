@@ -15,11 +15,10 @@ use crate::{
 pub struct Original(IdKey);
 
 impl Original {
-    /// Cache markers and key order, which clients change, do not count, nor does an API key, which the journal leaves out.
+    /// An API key does not count, because the journal leaves it out.
     pub fn of(call: &CallId, result: &ToolResult) -> Self {
-        let parts = result.blocks.iter().flat_map(|blocks| blocks.items());
-        let media: Vec<_> = parts.filter_map(|part| part.field("source")).map(crate::wire::canonical).collect();
-        Self(IdKey::of((call, crate::secrets::scrub(&result.text), result.is_error, media)))
+        let (text, media) = result.substance();
+        Self(IdKey::of((call, crate::secrets::scrub(text), result.is_error, media)))
     }
 }
 
