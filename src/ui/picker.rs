@@ -9,7 +9,7 @@ use nucleo_matcher::{
 };
 use ratatui::{
     Frame,
-    layout::{Constraint, Layout, Margin},
+    layout::{Constraint, Layout, Margin, Rect},
     text::{Line, Span},
 };
 use tokio::sync::mpsc;
@@ -50,6 +50,8 @@ pub struct Picker {
     shown: Vec<usize>,
     cursor: usize,
     scroll: usize,
+    /// Where the rows were last drawn.
+    list: Rect,
     titles: mpsc::UnboundedReceiver<Vec<(usize, String)>>,
     preview: Option<(usize, Doc)>,
 }
@@ -115,6 +117,7 @@ impl Picker {
             query: Field::new(Purpose::Search, ""),
             cursor: 0,
             scroll: 0,
+            list: Rect::default(),
             titles,
             preview: None,
         }
@@ -169,8 +172,11 @@ impl Picker {
             }
             Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => by = 1,
             Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => by = -1,
-            Event::Mouse(mouse) if matches!(mouse.kind, MouseEventKind::Down(_)) => {
-                by = (self.scroll + usize::from(mouse.row)) as isize - 4 - self.cursor as isize
+            Event::Mouse(mouse)
+                if matches!(mouse.kind, MouseEventKind::Down(_))
+                    && self.list.contains((mouse.column, mouse.row).into()) =>
+            {
+                self.cursor = self.scroll + usize::from(mouse.row - self.list.y)
             }
             _ => {}
         }
@@ -202,6 +208,7 @@ impl Picker {
             vec![span(format!("{} of {}", self.shown.len(), self.choices.len()), Ink::Dim)],
             Ink::Border,
         );
+        self.list = inner;
         self.scroll = keep_in_view(self.scroll, self.cursor..self.cursor + 1, inner.height.into(), self.shown.len());
         for ((row, &index), area) in self.shown.iter().enumerate().skip(self.scroll).zip(inner.rows()) {
             let choice = &self.choices[index];

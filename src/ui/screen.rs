@@ -95,13 +95,11 @@ impl Screen {
                         return Ok(exit);
                     }
                 }
-                self.terminal.draw(|frame| app.draw(frame, &handle.scene(), Instant::now()))?;
+                // One reading of the clock for both: a second that passed between two would never be drawn.
+                let scene = handle.scene();
+                self.terminal.draw(|frame| app.draw(frame, &scene, Instant::now()))?;
                 drawn_at = Instant::now();
-                draw_at = if app.start_background_work(&handle.scene()) {
-                    Some(drawn_at)
-                } else {
-                    app.next_wake(&handle.scene())
-                };
+                draw_at = if app.start_background_work(&scene) { Some(drawn_at) } else { app.next_wake(&scene) };
             }
             let soon = draw_at.map_or(drawn_at + FRAME, |at| at.min(drawn_at + FRAME));
             draw_at = Some(tokio::select! {

@@ -125,6 +125,35 @@ fn exports_leave_out_secrets_even_when_split_over_deltas() {
 }
 
 #[test]
+fn redaction_takes_the_whole_secret_and_nothing_else_however_deep_in_json() {
+    let secret = [
+        ("password=", "hunter22", " next"),
+        ("Password: ", "Summer2024", "\nnext"),
+        ("DB_PASSWORD=", "S3cret!Pass#99(x)", ""),
+        ("{\"password\": \"", "it's Tr0ub4dor&3 é", "\", \"next\": 1}"),
+        ("passwd = '", "correct horse", "'"),
+        ("api_key=", "1234567890123456", ""),
+        ("SECRET_KEY=", "abcd1234efgh5678", ""),
+        ("API_KEY  = \"", "abcd1234efgh5678", "\""),
+        ("redis://:", "s3cretpass99", "@cache:6379"),
+        ("postgres://app:", "p4ss(w@rd)", "@db/x"),
+        ("Authorization: Basic ", "dXNlcjpwYXNz", ""),
+        ("Bearer ", "abc.def1.ghi", ""),
+        ("\n", "sk-ant-api03-abcdefgh", "\n"),
+    ];
+    let harmless = "disk-or-memory-cache task-proj-overview.md token = tokenizer_v2.encode(x) max_tokens=123456789 \
+        {\"token\":12345678} http://localhost:8080?to=a@b.c the Bearer of bad news, and a password:";
+    let cases =
+        secret.map(|(before, secret, after)| [secret, "[redacted]"].map(|middle| [before, middle, after].concat()));
+    for [mut text, mut wanted] in cases.into_iter().chain([[harmless.to_owned(), harmless.to_owned()]]) {
+        for _depth in 0..3 {
+            assert_eq!(callscope::report::Privacy::Redacted.apply(&text), wanted);
+            [text, wanted] = [text, wanted].map(|inner| json!([inner, 12_345_678, "x"]).to_string());
+        }
+    }
+}
+
+#[test]
 fn exports_leave_out_what_was_edited_away_and_replay_the_same() {
     let home = with_log(BUNDLED[1].1);
     let export =
@@ -138,6 +167,13 @@ fn exports_leave_out_what_was_edited_away_and_replay_the_same() {
     assert_eq!(home.run(&["calls", "copy"]).stdout, home.run(&["calls", "log"]).stdout);
     home.run(&["check", "next"]).expect(0);
     has(&home.run(&["export", "log", "--format", "md", "-o", "log"]).expect(2).stderr, "the log itself");
+}
+
+#[test]
+fn a_copy_of_a_log_without_results_lists_the_same_calls() {
+    let home = with_log(exchanges().map(|(_, response)| crate::logs::sse(&response)).concat());
+    home.run(&["export", "log", "--format", "session", "-o", "copy"]).expect(0);
+    assert_eq!(home.run(&["calls", "copy"]).stdout, home.run(&["calls", "log"]).stdout);
 }
 
 #[test]

@@ -417,3 +417,54 @@ fn damage_in_a_long_raw_stream_is_named_by_its_line() {
     // An event is known to be damaged at the blank line that ends it.
     assert_eq!(session.problems.iter().map(|problem| &*problem.place).collect::<Vec<_>>(), ["line 9001", "line 12003"]);
 }
+
+#[test]
+fn a_damaged_start_costs_only_itself_however_long_the_lines() {
+    for length in [10, 200_000] {
+        let clean = lines(&[1, 2, 3].map(|n| transcript_line(n, None, text(&"é".repeat(length)))));
+        let (first, rest) = clean.split_once('\n').unwrap();
+        for start in [&first.as_bytes()[first.len() / 2..], &first.as_bytes()[..40], b"Starting up"] {
+            let session = Log::of_bytes("log", &[start, b"\n", rest.as_bytes()].concat()).unwrap().load(Keep::InFile);
+            let session = session.unwrap();
+            assert_eq!((session.messages.rows().len(), session.problem_count), (2, 1));
+        }
+    }
+}
+
+#[test]
+fn a_damaged_record_among_pretty_printed_ones_costs_only_itself() {
+    let records: Vec<_> = transcript().iter().map(|line| format!("{line:#}\n")).collect();
+    for damaged in [records[2].replace("\"type\":", "type"), records[2][..30].to_owned() + "\n"] {
+        let session = load(&[records[..2].concat(), damaged, records[3..].concat()].concat());
+        assert_eq!((session.blocks.rows().len(), session.problem_count), (5, 1));
+    }
+}
+
+#[test]
+fn a_cut_response_is_named_and_check_says_what_it_could_not_read() {
+    let [(request, response), _] = exchanges();
+    let cut = json!({"status_code": 200, "body_raw": response.to_string()[..40]});
+    let home = Home::new();
+    let ran =
+        home.write("log", lines(&[json!({"request": {"body": request}, "response": cut})])).run(&["check", "log"]);
+    has(&ran.stderr, "line 1: the response's body is cut short");
+    has(&ran.stdout, "not-checked at line 1");
+}
+
+#[test]
+fn histories_that_differ_only_in_their_media_stay_apart() {
+    let blocks = |name: &str| {
+        let image = json!({"type": "image", "source": {"type": "url", "url": name}});
+        [
+            json!({"type": "document", "source": {"type": "file", "file_id": name}}),
+            json!({"type": "container_upload", "file_id": name}),
+            json!({"type": "tool_result", "tool_use_id": "t", "content": [image]}),
+            image,
+        ]
+    };
+    for pair in blocks("cat").into_iter().zip(blocks("dog")) {
+        let request = |block| json!({"messages": [message("user", &[block]), message("assistant", &[text("Yes?")])]});
+        let session = load(&lines(&<[Value; 2]>::from(pair).map(request)));
+        assert!(session.blocks.indexes().any(|block| session.body(block).get().contains("dog")));
+    }
+}

@@ -16,6 +16,7 @@ mod proxy_random;
 mod reference;
 mod rules;
 mod screen;
+mod serve;
 mod sites;
 mod support;
 mod terminal;

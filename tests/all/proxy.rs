@@ -1,14 +1,14 @@
-//! The proxy and the replay server, with a small client of our own as the user's program.
+//! The proxy, with a small client of our own as the user's program.
 
 use std::time::{Duration, Instant};
 
 use axum::response::IntoResponse;
 use callscope::{net::Pace, wire::Reply};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use crate::{
     live::home,
-    logs::exchanges,
     support::{
         api::{Api, calls, runs, stream},
         home::{Home, KEY, Server, eventually},
@@ -46,7 +46,7 @@ impl Client<'_> {
         self.start("/v1/messages", request.to_string(), &[])
     }
 
-    fn post(&self, request: &Value) -> (u16, String) {
+    pub fn post(&self, request: &Value) -> (u16, String) {
         self.wait(self.ask(request))
     }
 }
@@ -207,6 +207,9 @@ fn a_client_that_gives_up_has_nothing_forwarded_and_its_retry_carries_on() {
         let abandoned = client.ask(&request);
         term.wait_for(gate);
         abandoned.abort();
+        if gate == "may it run?" {
+            term.wait_for("note   The program");
+        }
         term.at_gate(gate, "a");
         assert_eq!(api.bodies().len(), 1);
         if gate == "may it run?" {
@@ -244,33 +247,6 @@ fn the_programs_status_and_output_are_passed_on() {
     has(&home.run(&[&["proxy", "--headless"], &script[..]].concat()).expect(7).stdout, "at http://127.0.0.1:");
     let mut term = Term::start(&home.command(&[&["proxy"], &script[..]].concat()), 100, 30);
     assert_eq!(term.wait_for("stdout at http").wait_for("program exited 7").send("q").exit_code(), 7);
-}
-
-#[test]
-fn serve_plays_a_log_and_names_each_departure() {
-    let (api, home, [first, mut second]) = (Api::playing(calls(&[])), Home::new(), exchanges());
-    let mut paused = first.1.clone();
-    paused["container"] = json!({"id": "c", "expires_at": "2020-01-01T00:00:00Z"});
-    home.write(
-        "log",
-        lines(
-            &[(&first.0, &paused), (&second.0, &second.1)]
-                .map(|(request, response)| json!({"request": {"body": request}, "response": {"body": response}})),
-        ),
-    );
-    let server = Server::start(home.command(&["serve", "log", "--match", "exact"]).stderr(std::process::Stdio::null()));
-    let client = Client { api: &api, url: server.url.clone() };
-    let played: Value = serde_json::from_str(&client.post(&first.0).1).unwrap();
-    assert_eq!(played["content"], first.1["content"]);
-    assert!(played["container"]["expires_at"].as_str().unwrap() > "2026");
-    has(&client.post(&first.0).1, "answers no calls, but the recording's next one answers t");
-    has(
-        &client.post(&serde_json::from_str(&second.0.to_string().replace("sunny", "rainy")).unwrap()).1,
-        r#"recorded: \"sunny\", sent: \"rainy\""#,
-    );
-    second.0["stream"] = true.into();
-    has(&client.post(&second.0).1, "event: message_stop");
-    has(&home.run(&["serve", "log", "--", "true"]).expect(1).stderr, "2 responses of the recording unplayed");
 }
 
 #[test]
@@ -439,4 +415,101 @@ fn only_a_stream_far_faster_than_a_model_is_a_flood() {
     let mut pace = floods(1, 20, 100);
     pace.note(1, Instant::now() + Duration::from_secs(1));
     assert!(!pace.is_flood());
+}
+
+/// A conversation in which the call `t` has this result.
+fn answered(prompt: &str, result_text: &str) -> Value {
+    let call = message("assistant", &[direct("t", "query", json!({}))]);
+    json!({"messages": [message("user", &[text(prompt)]), call, message("user", &[result("t", result_text)])]})
+}
+
+#[test]
+fn another_version_of_a_withheld_result_asks_whatever_the_rules_allow() {
+    let api = answers_ok();
+    let home = home(&api, "default = {run = 'allow', send = 'deny'}");
+    let post = |result| {
+        let proxy = headless(&home, &[]);
+        Client { api: &api, url: proxy.url.clone() }.post(&answered("Go.", result))
+    };
+    assert_eq!(post("secret, and more").0, 200);
+    home.write("c.toml", ALLOW_ALL);
+    for shortened in ["secret…", "secret"] {
+        has(&post(shortened).1, "needs a person");
+    }
+    lacks(&api.bodies().concat(), "secret");
+    has(&home.read("s.jsonl"), "overruled");
+}
+
+#[test]
+fn requests_that_share_a_call_take_turns_and_identical_ones_share_a_decision() {
+    let api = answers_ok();
+    let home = home(&api, "");
+    let (mut term, url) = on_screen(&home);
+    let client = Client { api: &api, url };
+    let ask = |prompt, result| {
+        client.start("/v1/messages", answered(prompt, result).to_string(), &[("x-stainless-retry-count", "0")])
+    };
+    let first = ask("One.", "first result");
+    term.wait_for("first result");
+    let answers = [first, ask("One.", "first result"), ask("Two.", "second result")];
+    // The second gate has the same id, and must be armed anew.
+    term.at_gate("send this result?", "a").wait_for("second result").at_gate("send this result?", "a");
+    assert_eq!(answers.map(|answer| client.wait(answer).0), [200; 3]);
+}
+
+#[test]
+fn a_call_that_is_answered_in_a_rewritten_history_has_its_result() {
+    let api = Api::playing(calls(&[("query", json!({}))]));
+    for mode in [&["--record"][..], &[]] {
+        let home = home(&api, ALLOW_ALL);
+        let proxy = headless(&home, mode);
+        let (client, mut request) = (Client { api: &api, url: proxy.url.clone() }, first_request(false));
+        let response = client.post(&request);
+        go_on(&mut request, response, "one");
+        request["messages"][0]["content"] = "[trimmed]".into();
+        client.post(&request);
+        eventually("the end was journaled", || home.read("s.jsonl").contains("Done: one"));
+        let calls = home.run(&["calls", "s.jsonl", "--json"]).json();
+        assert_eq!(calls.iter().map(|call| [&call["result"], &call["status"]]).collect::<Vec<_>>(), [["one", "done"]]);
+    }
+}
+
+#[test]
+fn events_pass_before_their_stream_ends_and_a_cancelled_one_is_kept_for_serve() {
+    let whole = crate::logs::sse(&reply(&[text("First words.")], "end_turn"));
+    let start = whole[..whole.find("event: content_block_stop").unwrap()].to_owned();
+    let endless = start.clone();
+    let api = Api::with_faults(calls(&[]), move |number| {
+        let events =
+            futures_util::stream::iter([Ok::<_, String>(endless.clone())]).chain(futures_util::stream::pending());
+        (number == 1)
+            .then(|| ([("content-type", "text/event-stream")], axum::body::Body::from_stream(events)).into_response())
+    });
+    let home = home(&api, "");
+    let proxy = headless(&home, &["--record"]);
+    let url: reqwest::Url = format!("{}/v1/messages", proxy.url).parse().unwrap();
+    api.runtime.block_on(async {
+        let request =
+            callscope::net::http_client(&url).unwrap().post(url.clone()).body(first_request(true).to_string());
+        let (mut response, mut got) = (request.send().await.unwrap(), Vec::new());
+        while got != start.as_bytes() {
+            got.extend(response.chunk().await.unwrap().unwrap());
+        }
+    });
+    eventually("the cancel was journaled", || home.read("s.jsonl").contains("cancelled"));
+    Client { api: &api, url: proxy.url.clone() }.post(&answered("Next.", "one"));
+    eventually("the end was journaled", || home.read("s.jsonl").contains("Done: one"));
+
+    let server = Server::start(&mut home.command(&["serve", "s.jsonl"]));
+    has(&Client { api: &api, url: server.url.clone() }.post(&first_request(false)).1, "First words.");
+}
+
+#[test]
+fn an_upload_keeps_its_length() {
+    let api = Api::playing(calls(&[]));
+    let home = home(&api, "");
+    let proxy = headless(&home, &[]);
+    let client = Client { api: &api, url: proxy.url.clone() };
+    client.wait(client.start("/v1/files", "--x--", &[("content-type", "multipart/form-data; boundary=x")]));
+    assert_eq!(api.first_header("content-length").as_deref(), Some("5"));
 }

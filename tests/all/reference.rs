@@ -203,7 +203,9 @@ fn on_screen_nothing_goes_before_approval_and_a_repeat_is_flagged() {
     let mut term = start(&home);
     term.at_gate("may it run?", "a")
         .wait_for("too late")
-        .wait_for("expires in 0:14")
+        .wait_until("the API's own deadline", |screen| {
+            (0..15).any(|left| screen.contains(&format!("expires in 0:{left:02}")))
+        })
         .at_gate("send this result?", "a")
         .wait_for("repeat: the same call");
     term.at_gate("may it run?", "o").at_gate("send this result?", "a").wait_for("Result: paid");

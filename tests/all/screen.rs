@@ -66,6 +66,14 @@ fn clicks_in_the_table_choose_but_never_decide() {
 }
 
 #[test]
+fn unticking_a_call_under_a_grant_goes_back_to_ticks() {
+    let mut ui = live(&["A-12", "A-17"]);
+    has(&ui.press("A Tab Space").screen(), "(•) the 1 ticked call");
+    has(&ui.press("j Space Enter").screen(), "No call is ticked.");
+    assert_eq!(ui.press("Space Enter").handle.ran_ids(), ["A-17"]);
+}
+
+#[test]
 fn a_held_key_passes_one_gate_and_no_more() {
     let mut ui = live(&["a", "b"]);
     ui.key("a").pass(1).handle.finish("a", "ok");

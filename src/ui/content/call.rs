@@ -66,7 +66,7 @@ pub fn write(doc: &mut Doc, session: &Session, call: CallIx, clip: Clip) {
     findings(doc, session, stored.block);
     let warnings = [
         (stored.orphan, "The code block that made this call is not in the log."),
-        (stored.duplicate, "An earlier call has the same id."),
+        (stored.duplicate && session.original_of(call).is_none(), "An earlier call has the same id."),
         (session.is_left_out(call), "Its reply was cut off, so this call did not run."),
     ];
     warnings.iter().filter(|(applies, _)| *applies).for_each(|(_, warning)| _ = doc.line(warning, Ink::Warning));

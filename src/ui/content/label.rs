@@ -1,5 +1,6 @@
 //! One-line labels for the lists.
 
+use super::markdown;
 use crate::{
     session::{BlockIx, CallIx, CallStatus, DraftBlock, Entry, NoticeKind, Session},
     text::{self, one_line},
@@ -65,7 +66,9 @@ pub fn of_entry(session: &Session, entry: Entry) -> Label {
         }
         (Kind::Text, None) => {
             let (who, ink) = speaker(session, block);
-            label(who, ink, &body().text_at("text").unwrap_or_default())
+            let (body, is_markdown) = (body(), session.message_of(block).role == Role::Assistant);
+            let text = body.text_at("text").unwrap_or_default();
+            label(who, ink, &if is_markdown { markdown::plain_start(&text, CELLS * 8).into() } else { text })
         }
         (Kind::Thinking, None) => label(
             "think",

@@ -16,6 +16,16 @@ use crate::{
 /// Longer text is shown as it is.
 pub const MAX_BYTES: usize = 256 << 10;
 
+/// The words at the start of a text, without their markup.
+pub fn plain_start(text: &str, bytes: usize) -> String {
+    let word = |event| match event {
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
+        Event::Start(_) | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link) => "".into(),
+        _ => " ".into(),
+    };
+    Parser::new(&text[..text.floor_char_boundary(bytes)]).map(|event| word(event).into_string()).collect()
+}
+
 struct Writer<'a> {
     doc: &'a mut Doc,
     colours: &'a mut Colours,

@@ -21,7 +21,7 @@ use crate::{
     engine::{Command, MAIN},
     logs::Direction,
     runtime::{Control, Handle, Mode, Program, Scene},
-    session::Stage,
+    session::{Phase, Stage},
 };
 
 impl App {
@@ -145,12 +145,16 @@ impl App {
     fn open_message_box(&mut self, action: Action, handle: &mut dyn Handle) {
         let scene = handle.scene();
         let (queued, draft) = (scene.session.thread(MAIN).queued.join("\n"), scene.session.draft_correction(MAIN));
+        let is_paused = scene.session.thread(MAIN).phase == Phase::Paused;
         // Taking queued text back to edit it also lets a replay or the proxy say why there is no box.
         if (!queued.is_empty() || !matches!(scene.mode, Mode::Live)) && !self.command(Command::Unqueue, handle) {
             return;
         }
         match (action, draft) {
             (Action::Draft, Some(draft)) => self.start_message([queued, draft].join("\n").trim_start()),
+            (Action::Draft, None) if queued.is_empty() && is_paused => {
+                self.tell("A draft covers the results that were sent, and none of those was denied or changed.")
+            }
             (Action::Draft, None) if queued.is_empty() => self.tell("You denied and changed nothing in this turn."),
             _ => self.start_message(&queued),
         }

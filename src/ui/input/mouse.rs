@@ -24,7 +24,7 @@ impl App {
         let position = Position::new(mouse.column, mouse.row);
         if let Some(overlay) = &mut self.overlay {
             return match self.spots.iter().find(|(_, area)| by == 0 && area.contains(position)) {
-                Some(&(spot, _)) => overlay.click(spot),
+                Some(&(spot, _)) => overlay.click(spot, scene.session),
                 None => overlay.scroll(by),
             };
         }

@@ -11,7 +11,7 @@ use crate::{
         action::Action,
         app::App,
         guard::Press,
-        overlay::{Field, FieldEvent, Overlay, Purpose, Target},
+        overlay::{Choice, Field, FieldEvent, Overlay, Purpose, Target},
         view::{Filtered, Pane, Subject},
     },
     wire::ToolResult,
@@ -66,12 +66,17 @@ impl App {
                     table.choices(handle.scene().session).into_iter().map(|(choice, _)| choice).collect();
                 let position = choices.iter().position(|choice| *choice == table.choice).unwrap_or(0);
                 match (key.code, action) {
-                    (KeyCode::Char(' '), _) => table.toggle(),
+                    (KeyCode::Char(' '), _) => table.toggle(handle.scene().session),
                     (KeyCode::Char(digit @ '1'..='3'), _) => {
                         table.choice = *choices.get(digit as usize - '1' as usize).unwrap_or(&table.choice)
                     }
                     (KeyCode::Tab, _) => table.choice = choices[(position + 1) % choices.len()],
                     (KeyCode::Left | KeyCode::Right, _) | (_, Some(Action::Stats)) => table.and_send = !table.and_send,
+                    (_, Some(Action::Open))
+                        if table.choice == Choice::Ticked && !table.rows.iter().any(|row| row.ticked) =>
+                    {
+                        self.warn("No call is ticked.")
+                    }
                     (_, Some(Action::Open)) => {
                         self.overlay = Some(overlay);
                         return self.propose(Action::AllowMore, press, &handle.scene());

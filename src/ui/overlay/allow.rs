@@ -47,8 +47,13 @@ impl AllowMore {
         Self { rows, cursor: 0, scroll: 0, choice: Choice::Ticked, and_send: false, about, table: None }
     }
 
-    pub fn toggle(&mut self) {
-        self.rows.get_mut(self.cursor).into_iter().for_each(|row| row.ticked = !row.ticked);
+    /// A grant cannot leave a call out, so the choice goes back to ticks, starting from those on screen.
+    pub fn toggle(&mut self, session: &Session) {
+        let ticks: Vec<_> = self.rows.iter().map(|row| self.covers(row, session)).collect();
+        for (n, (row, ticked)) in self.rows.iter_mut().zip(ticks).enumerate() {
+            row.ticked = ticked != (n == self.cursor);
+        }
+        self.choice = Choice::Ticked;
     }
 
     pub fn choices(&self, session: &Session) -> Vec<(Choice, String)> {

@@ -8,6 +8,8 @@ pub use allow::{AllowMore, Choice};
 pub use field::{Field, FieldEvent, Purpose};
 pub use menu::{Menu, Target};
 
+use crate::session::Session;
+
 pub enum Overlay {
     Field(Field),
     Allow(AllowMore),
@@ -32,13 +34,13 @@ pub enum Spot {
 }
 
 impl Overlay {
-    pub fn click(&mut self, spot: Spot) {
+    pub fn click(&mut self, spot: Spot, session: &Session) {
         match (self, spot) {
             (Self::Menu(menu), Spot::Row(row)) => menu.cursor = row,
             (Self::Allow(table), Spot::Row(row)) => table.cursor = row,
             (Self::Allow(table), Spot::TickBox(row)) => {
                 table.cursor = row;
-                table.toggle();
+                table.toggle(session);
             }
             (Self::Allow(table), Spot::Choice(choice)) => table.choice = choice,
             (Self::Allow(table), Spot::AndSend(and_send)) => table.and_send = and_send,

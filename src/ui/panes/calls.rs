@@ -133,6 +133,6 @@ impl App {
                 frame.buffer_mut().set_style(area, self.selection_style(Pane::Calls));
             }
         }
-        self.draw_overflow(frame, inner, scroll, calls.len());
+        self.draw_overflow(frame, inner, scroll..scroll + usize::from(inner.height), calls.len());
     }
 }

@@ -237,7 +237,7 @@ impl App {
                     .set_style(area, self.look.theme[if cursor == Some(line) { Ink::Selection } else { Ink::Site }]);
             }
         }
-        self.draw_overflow(frame, inner, top, doc.height());
+        self.draw_overflow(frame, inner, top..top + usize::from(inner.height), doc.height());
     }
 }
 

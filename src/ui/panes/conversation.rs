@@ -58,6 +58,6 @@ impl App {
                 frame.buffer_mut().set_style(area, self.selection_style(Pane::Conversation));
             }
         }
-        self.draw_overflow(frame, inner, scroll, count);
+        self.draw_overflow(frame, inner, scroll..scroll + usize::from(inner.height), count);
     }
 }

@@ -142,14 +142,14 @@ impl App {
             None => Span::default(),
         };
         let has_exited = matches!(scene.mode, Mode::Proxy { program: Program::Exited(_), .. });
-        let room = usize::from(area.width).saturating_sub(width(&left) + right.width() + 22);
-        left.splice(
-            0..0,
-            match clocks.answer_window.zip(scene.now).filter(|_| !has_exited) {
-                Some(((from, until), now)) => self.countdown(until.since(now), until.since(from), room),
-                None => vec![self.activity(scene, clocks.program_waits && !has_exited)],
-            },
-        );
+        let room = usize::from(area.width)
+            .saturating_sub(width(&left) + right.width() + if left.is_empty() { 22 } else { 24 });
+        let state = match clocks.answer_window.zip(scene.now).filter(|_| !has_exited) {
+            Some(((from, until), now)) => self.countdown(until.since(now), until.since(from), room),
+            None => vec![self.activity(scene, clocks.program_waits && !has_exited)],
+        };
+        let dot = (width(&state) > 0 && !left.is_empty()).then(|| self.span("· ", Ink::Dim));
+        left.splice(0..0, state.into_iter().chain(dot));
         spread(frame, area, left.into(), Line::from(right));
     }
 

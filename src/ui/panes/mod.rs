@@ -209,13 +209,12 @@ impl App {
         let scroll =
             found.map_or(scroll, |row| row.saturating_sub(height / 3)).min(doc.height().saturating_sub(height));
         self.draw_doc(frame, inner.inner(Margin::new(1, 0)), doc, scroll);
-        self.draw_overflow(frame, inner, scroll, doc.height());
+        self.draw_overflow(frame, inner, scroll..scroll + usize::from(inner.height), doc.height());
         scroll
     }
 
-    fn draw_overflow(&self, frame: &mut Frame, inner: Rect, scroll: usize, total: usize) {
-        let below = total.saturating_sub(scroll + usize::from(inner.height));
-        let parts = [("↑", scroll), ("↓", below)]
+    fn draw_overflow(&self, frame: &mut Frame, inner: Rect, shown: Range<usize>, total: usize) {
+        let parts = [("↑", shown.start), ("↓", total.saturating_sub(shown.end))]
             .into_iter()
             .filter(|(_, rows)| *rows > 0)
             .map(|(arrow, rows)| format!(" {arrow} {rows}"));

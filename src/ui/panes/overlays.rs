@@ -112,7 +112,7 @@ impl App {
 
     fn draw_menu(&mut self, frame: &mut Frame, body: Rect, menu: &mut Menu) {
         let area = body.centered_horizontally(Constraint::Length(100));
-        let inner = self.window(frame, area, menu.title, None);
+        let inner = area.inner(Margin::new(1, 1));
         let lead = menu
             .items
             .iter()
@@ -128,12 +128,14 @@ impl App {
             doc.put(&text::pad(&one_line(&item.lead, lead), lead + 2), item.ink).hang().line(&item.text, Ink::Plain);
             doc
         };
+        let height_of = |n| doc_of(n).height() + usize::from(starts_group(n));
+        let height = (0..items.len()).take(inner.height.into()).map(height_of).sum::<usize>() + 2;
+        let inner =
+            self.window(frame, Rect { height: height.min(area.height.into()) as u16, ..area }, menu.title, None);
         if items.is_empty() {
             return;
         }
-        menu.scroll = first_in_view(menu.scroll, menu.cursor, inner.height.into(), |n| {
-            doc_of(n).height() + usize::from(starts_group(n))
-        });
+        menu.scroll = first_in_view(menu.scroll, menu.cursor, inner.height.into(), height_of);
         let (mut y, mut last) = (0, menu.scroll);
         for n in (menu.scroll..items.len()).take(inner.height.into()) {
             if starts_group(n) {
@@ -146,12 +148,7 @@ impl App {
             self.spots.push((Spot::Row(n), drawn));
             y += usize::from(drawn.height);
         }
-        self.draw_overflow(
-            frame,
-            inner,
-            menu.scroll,
-            items.len() - (last + 1 - menu.scroll) + usize::from(inner.height),
-        );
+        self.draw_overflow(frame, inner, menu.scroll..last + 1, items.len());
     }
 
     /// Draws a doc from row `y`, behind a marker, and returns where.
@@ -213,7 +210,7 @@ impl App {
             return;
         }
         table.scroll = first_in_view(table.scroll, table.cursor, rows.height.into(), |n| docs[n + 1].height());
-        let (first, mut y) = (table.scroll, 0);
+        let (first, mut whole, mut y) = (table.scroll, 0, 0);
         for (n, row) in table.rows.iter().enumerate().skip(first).take(rows.height.into()) {
             let marker = format!(
                 "{}[{}]  ",
@@ -223,7 +220,8 @@ impl App {
             let drawn = self.draw_item(frame, rows, y, &docs[n + 1], &marker, n == table.cursor);
             self.spots.extend([(Spot::TickBox(n), Rect { width: drawn.width.min(5), ..drawn }), (Spot::Row(n), drawn)]);
             y += usize::from(drawn.height);
+            whole += usize::from(usize::from(drawn.height) == docs[n + 1].height());
         }
-        self.draw_overflow(frame, rows, height_of(&docs[1..=first]), height_of(&docs[1..]));
+        self.draw_overflow(frame, rows, first..first + whole, table.rows.len());
     }
 }

@@ -149,6 +149,7 @@ impl App {
                 .line(&format!("Nothing passes the filter. {} clears it.", self.look.keys.key(Action::Back)), Ink::Dim),
             Mode::Live => doc.line("Write a message to begin.", Ink::Dim),
             Mode::Replay(_, playback) if playback.indexed.is_some() => doc.line("Reading…", Ink::Dim),
+            Mode::Replay(..) if scene.trouble.is_some() => doc.line("This log cannot be read.", Ink::Error),
             Mode::Replay(..) => doc.line("There are no messages here.", Ink::Dim),
             Mode::Proxy { base_url, program: Program::NotOurs } => doc
                 .line("Waiting for requests. In your program's terminal, run:", Ink::Plain)
