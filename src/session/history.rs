@@ -112,12 +112,16 @@ impl Session {
     pub fn title_of(&self, id: ThreadId) -> Option<String> {
         let prompt = |entry: &Entry| match *entry {
             Entry::Block(block) if self.blocks[block].kind == Kind::Text && !self.message_of(block).automatic => {
-                // Claude Code puts reminders of its own before what the person wrote.
-                self.text_run(block).map(|block| self.text_of(block)).find(|text| !text.starts_with("<system-reminder"))
+                self.own_words(block)
             }
             _ => None,
         };
         self.thread(id).title.clone().or_else(|| self.thread(id).entries.iter().find_map(prompt))
+    }
+
+    /// The first text of a run that a person wrote. Claude Code puts reminders of its own before it.
+    pub fn own_words(&self, first: BlockIx) -> Option<String> {
+        self.text_run(first).map(|block| self.text_of(block)).find(|text| !text.starts_with("<system-reminder"))
     }
 
     /// The conversation that a log is about: the first with code, or else the longest.

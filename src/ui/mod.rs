@@ -26,4 +26,4 @@ pub use app::{App, Look, Request};
 pub use picker::{Picked, Picker};
 pub use screen::{Exit, Screen};
 pub use terminal::Signals;
-pub use theme::Theme;
+pub use theme::{Ink, Theme};

@@ -50,7 +50,10 @@ fn the_table_approves_only_what_is_ticked() {
     assert_snapshot!("allow_more", ui.press("A j Space Right").screen());
     ui.press("Enter").handle.finish("A-12", "ok");
     assert_eq!(["A-12", "A-17", "B-23"].map(|id| ui.handle.stage(id)), [Stage::Ready, Stage::AskRun, Stage::Running]);
-    has(&ui.press("A Tab Enter").screen(), "granted: refund run, this code");
+    has(&ui.press("A Tab Enter").screen(), "granted: refund ");
+    has(&ui.screen(), "expires in");
+    ui.terminal.backend_mut().resize(120, 24);
+    has(&ui.screen(), "granted: refund run, this code");
     lacks(&ui.press("V").screen(), "granted");
 }
 
@@ -192,6 +195,18 @@ fn search_filter_errors_copy_raw_and_mouse() {
     has(&ui.press("v").screen(), r#""type":"tool_use""#);
     lacks(&ui.press("v f").type_text("is:error").press("Enter").screen(), "Read a.txt");
     has(&ui.press("Esc Esc").click("claude Done.").screen(), "▸claude Done.");
+}
+
+#[test]
+fn a_match_keeps_its_colours_on_the_lit_line() {
+    let mut ui = replay(BUNDLED[0].1, 130);
+    let look = callscope::ui::Look { theme: Theme::load("dark", None).unwrap(), ..Default::default() };
+    let found = look.theme[callscope::ui::Ink::Found];
+    ui.app = callscope::ui::App::new(look, &callscope::runtime::Handle::scene(&ui.handle), ui.now);
+    ui.press("/").type_text("week").press("Enter");
+    let cells = ui.terminal.backend().buffer().content();
+    let marked = cells.iter().filter(|cell| (Some(cell.fg), Some(cell.bg)) == (found.fg, found.bg));
+    assert_eq!(marked.map(|cell| cell.symbol()).collect::<String>(), "week");
 }
 
 #[test]

@@ -3,14 +3,13 @@
 use std::{future::poll_fn, task::Poll, time::Instant};
 
 use axum::{body::Body, http::header};
-use bstr::ByteSlice;
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use tokio::sync::oneshot;
 
-use super::{Farewell, Hold, Pace, Relay, Traffic, end_to_end, unreachable};
+use super::{Farewell, Hold, Pace, Relay, Traffic, end_to_end, passage::Passage, unreachable};
 use crate::{
     net::client::MAX_RESPONSE_BYTES,
-    wire::{ApiError, Assembled, Assembler, Breakage, CallKind, DraftChange, Kind, Raw, Reply, SseDecoder, unpack},
+    wire::{ApiError, Breakage, Raw, Reply, unpack},
 };
 
 /// Events that have already arrived together are passed on together: the first by itself, and then
@@ -36,6 +35,8 @@ pub struct Exchange {
     pub(super) farewell: Farewell,
 }
 
+/// The `Date` header, and when by our clock it arrived.
+type Date = Option<(String, jiff::Timestamp)>;
 type Ending = Result<(), (u16, String)>;
 
 pub(super) async fn read_whole(response: reqwest::Response) -> Result<Bytes, (u16, String)> {
@@ -68,7 +69,7 @@ impl Exchange {
     }
 
     /// Reports a reply. If it is `held`, waits for the verdict on its calls.
-    async fn report(&self, reply: Reply, date: Option<(String, jiff::Timestamp)>, held: bool) -> Ending {
+    async fn report(&self, reply: Reply, date: Date, held: bool) -> Ending {
         let (sender, mut verdict) = oneshot::channel();
         let Farewell(proxy, ticket, _) = &self.farewell;
         proxy.tell(Traffic::Replied { ticket: *ticket, reply: reply.into(), date, verdict: held.then_some(sender) });
@@ -87,25 +88,7 @@ impl Exchange {
         verdict.unwrap_or(Err("callscope quit while it held this response.".into())).map_err(|why| (403, why))
     }
 
-    /// Reports as much of a reply as came before its client left.
-    async fn report_unheard(&self, mut assembler: Assembler, date: Option<(String, jiff::Timestamp)>) -> Ending {
-        let mut reply = None;
-        assembler.finish(&mut |assembled| reply = assembled.into_reply());
-        if let Some(reply) = reply {
-            self.report(Reply { breakage: Some(Breakage::ClientLeft), ..reply }, date, false).await?;
-        }
-        Err((502, "The client gave up.".into()))
-    }
-
-    /// Whether holding starts at this block.
-    fn must_hold(&mut self, block: &crate::wire::Summary) -> bool {
-        if block.failed && self.hold == Hold::AfterFailedCode {
-            self.hold = Hold::Always;
-        }
-        self.hold == Hold::Always && block.kind == Kind::Call(CallKind::Client)
-    }
-
-    async fn relay_whole(&mut self, response: reqwest::Response, date: Option<(String, jiff::Timestamp)>) -> Ending {
+    async fn relay_whole(&mut self, response: reqwest::Response, date: Date) -> Ending {
         let (status, headers) = (response.status(), end_to_end(response.headers()));
         let body = read_whole(response).await?;
         let text = unpack(body.to_vec()).unwrap_or_default();
@@ -115,7 +98,7 @@ impl Exchange {
                 self.farewell.0.tell(Traffic::Refused(self.farewell.1, status.as_u16(), ApiError::of_response(&text)))
             }
             Some(reply) => {
-                let held = reply.content.iter().any(|block| self.must_hold(&block.summary));
+                let held = reply.content.iter().any(|block| self.hold.starts_at(&block.summary));
                 self.report(reply, date, held).await?;
             }
             None if self.hold == Hold::Always => {
@@ -127,81 +110,61 @@ impl Exchange {
         Ok(())
     }
 
-    async fn relay_stream(
-        &mut self,
-        mut response: reqwest::Response,
-        date: Option<(String, jiff::Timestamp)>,
-    ) -> Ending {
+    async fn relay_stream(&self, mut response: reqwest::Response, date: Date) -> Ending {
         let mut headers = end_to_end(response.headers());
         headers.remove(header::CONTENT_LENGTH);
         self.relay.start(response.status(), headers);
-        let (mut decoder, mut assembler, mut replies) = (SseDecoder::default(), Assembler::default(), Vec::new());
-        // Only whole events are passed on, so that a ping or an error can follow any of them.
-        let (mut unsent, mut read, mut received, mut held, mut open) = (BytesMut::new(), 0, 0, false, true);
-        let relay = self.relay.clone();
-        let mut client_left = std::pin::pin!(relay.client_left());
-        let (mut passable, mut events, mut burst, mut pace) = (0, 0, 1, Pace::default());
-        while open {
-            let chunk = tokio::select! {
+        let Farewell(proxy, ticket, _) = &self.farewell;
+        let mut passage = Passage::new(self.hold, |change| {
+            if proxy.drafts {
+                proxy.tell(Traffic::Draft(*ticket, change));
+            }
+        });
+        let mut client_left = std::pin::pin!(self.relay.client_left());
+        let (mut received, mut burst, mut pace) = (0, 1, Pace::default());
+        loop {
+            tokio::select! {
                 biased;
-                chunk = response.chunk(), if passable < burst => chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES),
-                () = others_have_run(), if passable > 0 => {
-                    self.relay.pass(&unsent.split_to(passable));
-                    pace.note(events, Instant::now());
-                    burst = burst.max(passable * 2).min(BURST_BYTES);
-                    (read, passable, events) = (read - passable, 0, 0);
-                    continue;
-                }
-                () = &mut client_left, if !held && replies.is_empty() => return self.report_unheard(assembler, date).await,
-            };
-            open = chunk.is_some();
-            received += chunk.as_ref().map_or(0, Bytes::len);
-            unsent.extend_from_slice(chunk.as_deref().unwrap_or_default());
-
-            let mut emit = |assembled, held: &mut bool| match assembled {
-                Assembled::Reply(reply) => replies.push(*reply),
-                Assembled::Draft(change) => {
-                    *held |= matches!(&change, DraftChange::Opened { block, .. } if self.must_hold(&block.summary));
-                    if self.farewell.0.drafts {
-                        self.farewell.0.tell(Traffic::Draft(self.farewell.1, change));
+                chunk = response.chunk(), if passage.passable_bytes() < burst => {
+                    let Some(chunk) = chunk.ok().flatten().filter(|_| received < MAX_RESPONSE_BYTES) else { break };
+                    received += chunk.len();
+                    passage.push(&chunk);
+                    if passage.is_held() {
+                        self.relay.hold();
                     }
                 }
-            };
-            for line in unsent[read..].lines_with_terminator() {
-                decoder.push(line, &mut |data| drop(assembler.push(data, &mut |assembled| emit(assembled, &mut held))));
-                read += line.len();
-                if !held && decoder.is_between_events() {
-                    (passable, events) = (read, events + 1);
+                () = others_have_run(), if passage.passable_bytes() > 0 => {
+                    let (bytes, events) = passage.take_passable();
+                    self.relay.pass(&bytes);
+                    pace.note(events, Instant::now());
+                    burst = burst.max(bytes.len() * 2).min(BURST_BYTES);
+                }
+                () = &mut client_left, if !passage.is_held() && !passage.has_reply() => {
+                    if let Some(reply) = passage.abandon() {
+                        self.report(Reply { breakage: Some(Breakage::ClientLeft), ..reply }, date, false).await?;
+                    }
+                    return Err((502, "The client gave up.".into()));
                 }
             }
-            if !open {
-                decoder.finish(&mut |data| drop(assembler.push(data, &mut |assembled| emit(assembled, &mut held))));
-                passable = if held || assembler.is_open() { passable } else { read };
-                assembler.finish(&mut |assembled| emit(assembled, &mut held));
-            }
-            if held {
-                self.relay.hold();
-            }
         }
-        self.relay.pass(&unsent.split_to(passable));
+        let replies = passage.finish();
+        self.relay.pass(&passage.take_passable().0);
+        self.judge_stream(replies, passage.is_held(), date).await?;
+        self.relay.pass(&passage.into_rest());
+        Ok(())
+    }
+
+    /// Whether the rest of a stream that has ended may go on.
+    async fn judge_stream(&self, mut replies: Vec<Reply>, held: bool, date: Date) -> Ending {
         let cut = (502, "Upstream's stream ended before the reply did.".to_owned());
         let (spliced, Some(reply)) = (replies.len() > 1, replies.pop()) else { return Err(cut) };
-        let ended_early = reply.breakage == Some(Breakage::EndedEarly);
         // The calls of a broken reply never reach a gate, so they cannot be let through.
-        if held && (spliced || reply.breakage.is_some()) {
-            let why = if let Some(Breakage::Error(error)) = &reply.breakage {
-                (error.status(), error.message.clone())
-            } else {
-                cut
-            };
-            self.report(reply, date, false).await?;
-            return Err(why);
-        }
-        self.report(reply, date, held).await?;
-        if ended_early {
-            return Err(cut);
-        }
-        self.relay.pass(&unsent);
-        Ok(())
+        let refusal = match &reply.breakage {
+            Some(Breakage::Error(error)) if held => Some((error.status(), error.message.clone())),
+            Some(Breakage::EndedEarly) => Some(cut),
+            breakage => (held && (spliced || breakage.is_some())).then_some(cut),
+        };
+        self.report(reply, date, held && refusal.is_none()).await?;
+        refusal.map_or(Ok(()), Err)
     }
 }

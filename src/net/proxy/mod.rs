@@ -4,6 +4,7 @@
 mod batch;
 mod exchange;
 mod pace;
+mod passage;
 mod relay;
 
 use std::{
@@ -25,6 +26,7 @@ use bytes::Bytes;
 use exchange::Exchange;
 use futures_util::{StreamExt, future, stream};
 pub use pace::Pace;
+pub use passage::Hold;
 pub use relay::Relay;
 use tokio::sync::{mpsc, oneshot};
 
@@ -77,15 +79,6 @@ pub enum Admission {
     /// This is a retry, and here is the response that its first try got.
     Attach(Relay),
     Refuse(u16, String),
-}
-
-/// When a response's calls must wait for the run gate.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hold {
-    Never,
-    /// The rules allow everything, but a call that follows failed code may be a repeat.
-    AfterFailedCode,
-    Always,
 }
 
 pub struct Interceptor {

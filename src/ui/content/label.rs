@@ -66,9 +66,9 @@ pub fn of_entry(session: &Session, entry: Entry) -> Label {
         }
         (Kind::Text, None) => {
             let (who, ink) = speaker(session, block);
-            let (body, is_markdown) = (body(), session.message_of(block).role == Role::Assistant);
-            let text = body.text_at("text").unwrap_or_default();
-            label(who, ink, &if is_markdown { markdown::plain_start(&text, CELLS * 8).into() } else { text })
+            let text = session.own_words(block).unwrap_or_else(|| session.text_of_run(block));
+            let is_markdown = session.message_of(block).role == Role::Assistant;
+            label(who, ink, &if is_markdown { markdown::plain_start(&text, CELLS * 8) } else { text })
         }
         (Kind::Thinking, None) => label(
             "think",

@@ -232,9 +232,14 @@ impl App {
                 );
             }
             if is_lit || cursor == Some(line) {
-                frame
-                    .buffer_mut()
-                    .set_style(area, self.look.theme[if cursor == Some(line) { Ink::Selection } else { Ink::Site }]);
+                let light = self.look.theme[if cursor == Some(line) { Ink::Selection } else { Ink::Site }];
+                // A match keeps its background, without which its dark letters could not be read.
+                for position in area.positions() {
+                    let cell = &mut frame.buffer_mut()[position];
+                    if Some(cell.bg) != self.look.theme[Ink::Found].bg {
+                        cell.set_style(light);
+                    }
+                }
             }
         }
         self.draw_overflow(frame, inner, top..top + usize::from(inner.height), doc.height());

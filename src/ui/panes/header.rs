@@ -120,8 +120,12 @@ impl App {
     fn draw_clocks(&self, frame: &mut Frame, area: Rect, scene: &Scene) {
         let (session, id) = (scene.session, self.view.thread);
         let (thread, clocks) = (session.thread(id), session.clocks(id));
-        let mut left = self.standing_orders(session);
+        let mut left = self.standing_orders(session, true);
         let is_tight = width(&left) + 70 > area.width.into();
+        // Both clocks come before the terms of a grant.
+        if width(&left) + 48 > area.width.into() && thread.container.is_some() {
+            left = self.standing_orders(session, false);
+        }
         let container = thread.container.as_ref().map(|id| {
             let name = if is_tight {
                 "container".to_owned()
@@ -164,7 +168,11 @@ impl App {
         }
         let cells = room.min(60);
         let full = ((left.div_duration_f64(whole) * cells as f64).ceil() as usize).min(cells);
-        vec![label, self.span("━".repeat(full), ink), self.span("─".repeat(cells - full) + " ", Ink::Border)]
+        vec![
+            label,
+            self.span("━".repeat(full), ink),
+            self.span("─".repeat(cells - full) + if cells > 0 { " " } else { "" }, Ink::Border),
+        ]
     }
 
     fn activity(&self, scene: &Scene, program_waits: bool) -> Span<'static> {
@@ -189,13 +197,14 @@ impl App {
     }
 
     /// Grants and breakpoints stay in sight for as long as they hold.
-    fn standing_orders(&self, session: &Session) -> Vec<Span<'static>> {
+    fn standing_orders(&self, session: &Session, with_terms: bool) -> Vec<Span<'static>> {
         let grants = session.grants.iter().map(|grant| {
             let (what, scope) = (
                 if grant.and_send { "run+send" } else { "run" },
                 if grant.code.is_some() { "this code" } else { "session" },
             );
-            self.span(format!("granted: {} {what}, {scope} ", one_line(&grant.tool, 24)), Ink::Waiting)
+            let terms = if with_terms { format!(" {what}, {scope}") } else { String::new() };
+            self.span(format!("granted: {}{terms} ", one_line(&grant.tool, 24)), Ink::Waiting)
         });
         let breakpoints = session.breakpoints.iter().filter_map(|breakpoint| match breakpoint {
             Breakpoint::Tool(tool) => Some(self.span(format!(" ◆ {} ", one_line(tool, 24)), Ink::Error)),
