@@ -1,47 +1,102 @@
 //! Taking keys and tokens out of what is shared. It works on whole blocks, after streams are
 //! assembled, because a secret can be split over deltas.
+//!
+//! A secret never reaches past its JSON string or into part of an escape, so JSON remains valid.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use regex::{Captures, Regex};
+use regex::Regex;
 
 use crate::secrets::{self, REDACTED};
 
-/// Each pattern stays inside one JSON string and takes no part of an escape, so JSON remains valid.
-/// The secret is the last group that matched, or else all of it.
-static SECRETS: LazyLock<[(Regex, Test); 4]> = LazyLock::new(|| {
-    let shapes = r"(?x-u) sk-ant-[\w-]{8,} | \bsk-(?:proj|svcacct|or)-[\w-]{8,} | sk-(?:proj|svcacct|or)-[\w-]{48,} | sk-[A-Za-z0-9]{32,}
-        | [sr]k_(?:live|test)_\w{16,} | gh[pousr]_\w{20,} | github_pat_\w{20,}
+/// So that a long word with many names in it is not read to its end for each.
+const MAX_PASSWORD_BYTES: usize = 1 << 10;
+
+/// Given a text and a place in it that may be a secret or lead up to one, where the secret is.
+type Locate = fn(&str, Range<usize>) -> Option<Range<usize>>;
+
+static SIGNS: LazyLock<[(Regex, Locate); 3]> = LazyLock::new(|| {
+    let shapes = r"(?x-u) sk-(?:ant|proj|svcacct|or)-[\w-]{8,} | sk-[A-Za-z0-9]{32,} | [sr]k_(?:live|test)_\w{16,} | gh[pousr]_\w{20,} | github_pat_\w{20,}
         | glpat-[\w-]{20,} | xox[abeprs]-[\w-]{10,} | A[KS]IA[A-Z0-9]{16} | AIza[\w-]{35} | hf_[A-Za-z0-9]{30,} | npm_[A-Za-z0-9]{36}
         | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}
         | -----BEGIN[A-Z\x20]*PRIVATE\x20KEY-----(?:[\w+/=\s:,]|\\+[nr/])*(?:-----END[A-Z\x20]*PRIVATE\x20KEY-----)?";
-    let in_header = r#"(?x) (?:Bearer|bearer)\x20 ([A-Za-z_~+/.=-]*[0-9][A-Za-z0-9_~+/.=-]*|[A-Za-z_~+/.=-]{24,})
-        | [Aa]uthorization (?:\\*["'])? :\x20* (?:\\*["'])? Basic\x20 ([A-Za-z0-9+/=]+)"#;
-    // A quote that one of `,:]}` follows has ended a JSON string, and opens no value.
-    let named = r#"(?x) (?<name> api[_-]?[kK]ey|API[_-]?KEY|Api-?Key | (?:secret|access|private)_?[kK]ey|(?:SECRET|ACCESS|PRIVATE)_KEY
-            | [sS]ecret|SECRET | [pP]assw(?:or)?d|PASSW(?:OR)?D | [tT]oken|TOKEN )
-        (?: (?:\\*["'])? \x20*[:=]\x20* (?: \\*" ((?:[^"\\\n,:\]}]|\\+[^"\\n\n]) (?:[^"\\\n]|\\+[^"\\n\n])*) | \\*' ((?:[^"'\\\n]|\\+[^"'\\n\n])+) )
-          | \x20*[:=](?<gap>\x20*) (?<bare>[^\s"'\\]+) )"#;
-    let in_url = r#"://[^\s:/@"\\]*:([^\s/?"\\]+)@"#;
-    let is_long: Test = |_, secret| secret.len() >= 8;
-    [(shapes, (|_, _| true) as Test), (in_header, is_long), (named, is_credential), (in_url, |_, _| true)]
-        .map(|(pattern, test)| (Regex::new(pattern).expect("the pattern is valid"), test))
+    let names = r#"(?x) [bB]earer\x20 | [aA]uthorization (?:\\*["'])? :\x20* (?:\\*["'])? Basic\x20
+        | (?: api[_-]?[kK]ey|API[_-]?KEY|Api-?Key | (?:secret|access|private)_?[kK]ey|(?:SECRET|ACCESS|PRIVATE)_KEY
+            | [sS]ecret|SECRET | [pP]assw(?:or)?d|PASSW(?:OR)?D | [tT]oken|TOKEN ) (?:\\*["'])? \x20* [:=]+ \x20*"#;
+    let urls = r#"://[^\s:/@"\\]*:[^\s/?"\\]+@"#;
+    [(shapes, known_shape as Locate), (names, after_name), (urls, in_url)].map(|(sign, locate)| (regex(sign), locate))
 });
 
-/// Whether what a pattern found really is a secret.
-type Test = fn(&Captures, &str) -> bool;
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
 
-/// The same names stand before counts, prose and code.
-fn is_credential(found: &Captures, value: &str) -> bool {
-    let is_password = found["name"].starts_with(['p', 'P']) && found["name"].ends_with(['d', 'D']);
-    let is_bare = found.name("bare").is_some();
-    let after_name = value.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.');
-    let is_code = found.name("gap").is_some_and(|gap| !gap.is_empty()) && after_name.starts_with(['(', '[']);
-    let has_digit = value.contains(|c: char| c.is_ascii_digit());
-    match is_password {
-        true => !is_bare || (has_digit && !is_code),
-        false => has_digit && !is_code && value.len() >= 8,
-    }
+/// Unless it is the end of a word, as in `disk-or-memory`.
+fn known_shape(text: &str, found: Range<usize>) -> Option<Range<usize>> {
+    let in_word = match text.as_bytes()[..found.start] {
+        [.., b'\\', _] => false,
+        [.., letter] => letter.is_ascii_lowercase(),
+        [] => false,
+    };
+    (!in_word || has_digit(&text[found.clone()]) && found.len() > 24).then_some(found)
+}
+
+fn in_url(text: &str, found: Range<usize>) -> Option<Range<usize>> {
+    let start = found.start + 1 + text[found.start + 1..].find(':')? + 1;
+    let is_port = text[start..].trim_start_matches(|c: char| c.is_ascii_digit()).starts_with([',', ';', ')']);
+    (!is_port && !is_placeholder(&text[start..found.end - 1])).then_some(start..found.end - 1)
+}
+
+/// The same names also stand before counts, dates, prose and code, which must stay as they are.
+fn after_name(text: &str, found: Range<usize>) -> Option<Range<usize>> {
+    // A quote that punctuation follows has ended a string, as in `input("Password: ")`.
+    static QUOTE: LazyLock<Regex> = LazyLock::new(|| regex(r#"^\\*["'](?:[^\s,:;.+%)\]}]|$)"#));
+    static KEY: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?-u:[\w~+/.-]+=*)"));
+    static DATE: LazyLock<Regex> = LazyLock::new(|| regex(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"));
+    let (name, rest) = (text[found.clone()].to_ascii_lowercase(), &text[found.end..]);
+    let quote = QUOTE.is_match(rest).then(|| rest.find(['"', '\''])).flatten();
+    let start = found.end + quote.map_or(0, |quote| quote + 1);
+    let (value, key) = (&text[start..], KEY.find(&text[start..]).map_or("", |key| key.as_str()));
+    let is_code = value[key.len()..].starts_with(['(', '[']) && (!has_digit(key) || key.contains(['.', '_']));
+    let is_json_number = name.contains('"') && key.parse::<f64>().is_ok();
+    let length = match (name.starts_with("passw"), quote) {
+        (true, Some(quote)) => quoted_length(value, &rest[..=quote]),
+        (_, None) if is_code || is_json_number => return None,
+        (true, None) => Some(bare_length(value)).filter(|&length| length >= 6 && has_digit(&value[..length]))?,
+        _ if name.ends_with("basic ") || (key.len() >= 8 && has_digit(key) && !DATE.is_match(key)) => key.len(),
+        _ => return None,
+    };
+    (length > 0 && !is_placeholder(&value[..length])).then_some(start..start + length)
+}
+
+fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
+}
+
+fn is_placeholder(text: &str) -> bool {
+    text.trim_start_matches('$').starts_with('{') && text.ends_with('}')
+}
+
+/// Up to the closing quote or the end of the line, escaped or not. `opening` has its backslashes.
+fn quoted_length(value: &str, opening: &str) -> usize {
+    let backslashes = |at: usize| at - value[..at].trim_end_matches('\\').len();
+    let ends = |&(at, c): &(usize, char)| match c {
+        // A quote that is part of the value is escaped once more than the opening one.
+        '"' => !opening.ends_with('"') || backslashes(at) != opening.len() * 2 - 1,
+        '\'' => opening.ends_with('\''),
+        'n' => backslashes(at) > 0,
+        _ => c == '\n',
+    };
+    value.char_indices().find(ends).map_or(value.len(), |(at, _)| at - backslashes(at))
+}
+
+/// Up to a space or the next argument, and without the punctuation of what surrounds it.
+fn bare_length(value: &str) -> usize {
+    static END: LazyLock<Regex> = LazyLock::new(|| regex(r#"[\s"'\\]|[,;&](?-u:\w)+=|$"#));
+    let value = &value[..value.floor_char_boundary(MAX_PASSWORD_BYTES)];
+    let word = &value[..END.find(value).map_or(0, |end| end.start())];
+    let is_outside = |c| matches!(c, ',' | ';' | '}') || (matches!(c, ')' | ']') && !word.contains(['(', '[']));
+    word.trim_end_matches(is_outside).len()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,20 +112,16 @@ impl Privacy {
         if self == Self::Everything {
             return text.into();
         }
-        SECRETS.iter().fold(secrets::scrub(text), |text, (pattern, is_secret)| {
-            let redact = |found: &Captures| {
-                let whole = found.get_match();
-                match found.iter().flatten().last().filter(|secret| is_secret(found, secret.as_str())) {
-                    Some(secret) => {
-                        [&text[whole.start()..secret.start()], REDACTED, &text[secret.end()..whole.end()]].concat()
-                    }
-                    None => whole.as_str().to_owned(),
+        SIGNS.iter().fold(secrets::scrub(text), |text, (sign, locate)| {
+            let (mut out, mut copied, mut from) = (String::new(), 0, 0);
+            while let Some(found) = sign.find_at(&text, from) {
+                from = found.end();
+                if let Some(secret) = locate(&text, found.range()) {
+                    out.extend([&text[copied..secret.start], REDACTED]);
+                    (copied, from) = (secret.end, secret.end);
                 }
-            };
-            match pattern.replace_all(&text, redact) {
-                Cow::Borrowed(_) => text,
-                Cow::Owned(redacted) => redacted.into(),
             }
+            if copied == 0 { text } else { (out + &text[copied..]).into() }
         })
     }
 }

@@ -130,7 +130,7 @@ fn redaction_takes_the_whole_secret_and_nothing_else_however_deep_in_json() {
         ("password=", "hunter22", " next"),
         ("Password: ", "Summer2024", "\nnext"),
         ("DB_PASSWORD=", "S3cret!Pass#99(x)", ""),
-        ("{\"password\": \"", "it's Tr0ub4dor&3 é", "\", \"next\": 1}"),
+        ("{\"password\": \"", "it's Tr0ub\\\"4dor&3 é", "\", \"next\": 1}"),
         ("passwd = '", "correct horse", "'"),
         ("api_key=", "1234567890123456", ""),
         ("SECRET_KEY=", "abcd1234efgh5678", ""),
@@ -140,9 +140,19 @@ fn redaction_takes_the_whole_secret_and_nothing_else_however_deep_in_json() {
         ("Authorization: Basic ", "dXNlcjpwYXNz", ""),
         ("Bearer ", "abc.def1.ghi", ""),
         ("\n", "sk-ant-api03-abcdefgh", "\n"),
+        ("\t", "sk-proj-abcd1234efgh", ""),
+        ("KEY_", "sk-or-v1-abcd1234efgh", ""),
+        ("Invalid token: api_key=\"", "abcd1234efgh5678", "\""),
+        ("secret: password: ", "hunter2abc123", ""),
+        ("\"token\": ", "abcd1234efgh5678", "(expired)"),
+        ("connect(password=", "Tr0ub4dor&3", ",port=1)"),
+        ("login(password=", "hunter22", "), then"),
     ];
-    let harmless = "disk-or-memory-cache task-proj-overview.md token = tokenizer_v2.encode(x) max_tokens=123456789 \
-        {\"token\":12345678} http://localhost:8080?to=a@b.c the Bearer of bad news, and a password:";
+    let harmless = r#"disk-or-memory-cache task-proj-overview.md token = tokenizer_v2.encode(x) max_tokens=123456789
+        {"token":12345678} http://localhost:8080?to=a@b.c http://localhost:8080,bob@example.com Bearer authentication/authorization
+        getpass("Password: ") input("Token: ").strip() or tokens[0]; print("password: " + pw + " ok") Client(api_key=keys[0], n=2)
+        f(max_token=100,temperature=0) if token==tokens[0]: ?token=1&page=2&q=abc next_token: 2024-01-01 password=cfg[0]
+        f"postgres://{user}:{pw}@{host}" password="${PW}" password:"#;
     let cases =
         secret.map(|(before, secret, after)| [secret, "[redacted]"].map(|middle| [before, middle, after].concat()));
     for [mut text, mut wanted] in cases.into_iter().chain([[harmless.to_owned(), harmless.to_owned()]]) {

@@ -24,6 +24,21 @@ pub fn seeds(count: u64) -> impl Iterator<Item = Rng> {
     (0..count * factor).inspect(|seed| eprintln!("seed {seed}")).map(Rng::with_seed)
 }
 
+#[test]
+fn redacted_json_is_still_json() {
+    let pieces = [
+        "password", "token", "Bearer ", "://a", ":", "=", " ", "\"", "'", "\\", "\n", "n", "@", ",", "é", "\u{1}",
+        "abcd1234", "sk-ant-",
+    ];
+    for mut rng in seeds(3000) {
+        let mut words = || (0..rng.usize(..9)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>();
+        let inner = serde_json::json!({words(): words(), words(): 12_345_678});
+        let json = serde_json::json!([words(), inner, inner.to_string(), words()]).to_string();
+        let redacted = Privacy::Redacted.apply(&json);
+        assert_eq!(serde_json::from_str::<Vec<serde_json::Value>>(&redacted).expect(&redacted).len(), 4);
+    }
+}
+
 const PIECES: [&str; 24] = [
     "\"",
     "\\",
