@@ -81,7 +81,7 @@ fn dialect_after_damage(file: &LogFile, head: &[u8], first: &[u8]) -> io::Result
         return Ok(None);
     }
     let head = file.read(0, LONG_HEAD_BYTES)?;
-    let objects = whole_objects(&head, 10);
+    let objects = whole_objects(&head, 100);
     Ok((!objects.is_empty()).then(|| Dialect::of(&objects)))
 }
 

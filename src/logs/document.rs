@@ -24,8 +24,11 @@ pub fn items(text: &str) -> (Vec<&Raw>, Vec<(usize, serde_json::Error)>) {
         // Go on at the next value that starts a line. In an array, that could be a part of any item.
         let before_line =
             rest.match_indices('\n').take(line.saturating_sub(1)).last().map_or(0, |(newline, _)| newline);
-        let from = damaged.max(before_line);
-        let next = rest[from..].find("\n{").filter(|_| !rest[damaged..].starts_with('['));
+        // A value that is cut inside a list or after a key takes the next one for a part of itself.
+        let swallowed = rest.get(damaged..before_line).and_then(|read| read.rfind("\n{")).map(|at| damaged + at);
+        let from = swallowed.unwrap_or(damaged.max(before_line));
+        let is_array = rest[damaged..].strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'));
+        let next = rest[from..].find("\n{").filter(|_| !is_array);
         let Some(next) = next.map(|newline| from + newline + 1) else { return (items, errors) };
         lines_before += rest[..next].matches('\n').count();
         rest = &rest[next..];

@@ -4,6 +4,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    sync::Arc,
     time::Duration,
 };
 
@@ -33,18 +34,13 @@ pub struct Recording {
     infos: HashMap<MessageIx, ReplyInfo>,
     /// By the ids of the calls that a request must answer to get them.
     unplayed: HashMap<Vec<String>, VecDeque<(MessageIx, Asked)>>,
-    /// What came of each history that never got a whole reply.
-    dead_ends: HashMap<Chain, DeadEnd>,
+    /// The status and message of each request that upstream refused.
+    refusals: HashMap<Asked, (u16, String)>,
+    /// Replies that the program stopped reading.
+    cancelled: HashSet<MessageIx>,
     meanings: Meanings,
     matching: Matching,
     pub departures: Vec<String>,
-}
-
-#[derive(Clone)]
-enum DeadEnd {
-    Refused(u16, String),
-    /// The program stopped reading this reply.
-    Cancelled(MessageIx),
 }
 
 pub enum Played {
@@ -53,27 +49,31 @@ pub enum Played {
 }
 
 /// What tells one conversation's request from another's.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Asked {
     history: Chain,
     last_message: Option<Meaning>,
     system: Option<IdKey>,
+    model: Option<IdKey>,
 }
 
 impl Asked {
-    fn likeness(&self, other: &Self) -> [bool; 3] {
-        [self.history == other.history, self.last_message == other.last_message, self.system == other.system]
+    /// With no history yet.
+    fn of(settings: &Settings) -> Self {
+        let system = settings.body.get("system").map(|system| IdKey::of(content_text(system)));
+        Self { system, model: settings.model().map(IdKey::of), ..Self::default() }
     }
-}
 
-fn system_of(settings: &Settings) -> Option<IdKey> {
-    settings.body.get("system").map(|system| IdKey::of(content_text(system)))
+    fn likeness(&self, other: &Self) -> [bool; 4] {
+        let Self { history, last_message, system, model } = *other;
+        [self.history == history, self.last_message == last_message, self.system == system, self.model == model]
+    }
 }
 
 impl Recording {
     pub fn load(log: &Log, matching: Matching) -> Result<Self, LogError> {
         let (mut session, mut infos, mut withheld) = (log.new_session(), HashMap::new(), HashSet::new());
-        let (mut systems, mut failures, mut broken) = (HashMap::new(), Vec::new(), None);
+        let (mut settings, mut refused, mut cancelled, mut broken) = (HashMap::new(), Vec::new(), HashSet::new(), None);
         for record in log.records(Keep::InFile)? {
             let (thread, broken_reply) = (session.thread(record.thread), broken.take());
             match &record.event {
@@ -82,16 +82,18 @@ impl Recording {
                     let place = known.unwrap_or(MessageIx::at(session.messages.rows().len()));
                     if let Some(info) = &message.reply {
                         infos.insert(place, (**info).clone());
-                        systems.insert(place, thread.settings.as_deref().and_then(system_of));
+                        settings.insert(place, thread.settings.clone());
                     }
                     broken = message.left_out.then_some(place);
                 }
                 Event::Undelivered { .. } => withheld.extend(thread.head),
-                Event::RequestFailed(failure) => failures.extend(thread.head.zip(match failure.cause {
-                    Cause::Status(status) => Some(DeadEnd::Refused(status, failure.api_message().to_owned())),
-                    Cause::Cancelled => broken_reply.map(DeadEnd::Cancelled),
-                    Cause::Unreachable | Cause::Interrupted | Cause::CutOff | Cause::NotSent => None,
-                })),
+                Event::RequestFailed(failure) => match failure.cause {
+                    Cause::Status(status) => {
+                        refused.push((thread.head, thread.settings.clone(), (status, failure.api_message().to_owned())))
+                    }
+                    Cause::Cancelled => cancelled.extend(broken_reply),
+                    Cause::Unreachable | Cause::Interrupted | Cause::CutOff | Cause::NotSent => {}
+                },
                 _ => {}
             }
             session.apply(record);
@@ -102,29 +104,31 @@ impl Recording {
             session.ancestors(session.thread(ThreadId::default()).head.filter(|_| is_fork)).collect();
         let was_served = |message: &MessageIx| match infos.get(message) {
             _ if withheld.contains(message) => false,
-            Some(info) => !session.messages[*message].left_out || info.stop_reason.is_some(),
+            Some(info) => {
+                !session.messages[*message].left_out || info.stop_reason.is_some() || cancelled.contains(message)
+            }
             None => {
                 (if is_fork { inherited.contains(message) } else { infos.is_empty() })
                     && session.messages[*message].role == Role::Assistant
             }
         };
         let (histories, mut unplayed) = (session.histories(), HashMap::<_, VecDeque<_>>::new());
-        let mut dead_ends: HashMap<_, _> =
-            failures.into_iter().map(|(head, end)| (histories[head.position()].0, end)).collect();
+        let asked = |head: Option<MessageIx>, settings: Option<Arc<Settings>>| {
+            let (history, last_message) = head.map(|last| histories[last.position()]).unzip();
+            let start = settings.as_deref().map(Asked::of).unwrap_or_default();
+            Asked { history: history.unwrap_or_default(), last_message, ..start }
+        };
         for message in session.messages.indexes().filter(was_served) {
-            let (history, last_message) =
-                session.messages[message].parent.map(|last| histories[last.position()]).unzip();
-            let system = systems.get(&message).copied().flatten();
-            let asked = Asked { history: history.unwrap_or_default(), last_message, system };
-            // A failure that a retry got past is skipped, so that no test waits for a back-off.
-            dead_ends.remove(&asked.history);
+            let asked = asked(session.messages[message].parent, settings.remove(&message).flatten());
             unplayed.entry(expected(&session, message).into_keys().collect()).or_default().push_back((message, asked));
         }
+        let refusals = refused.into_iter().map(|(head, settings, error)| (asked(head, settings), error)).collect();
         Ok(Self {
             session,
             infos,
             unplayed,
-            dead_ends,
+            refusals,
+            cancelled,
             meanings: Meanings::default(),
             matching,
             departures: Vec::new(),
@@ -138,11 +142,13 @@ impl Recording {
     /// The response to a request, or how the request departs from the recording.
     pub fn answer(&mut self, request: &Request) -> Result<Played, String> {
         let asked = self.asked(request);
-        let (found, is_whole) = match self.dead_ends.get(&asked.history).cloned() {
-            Some(DeadEnd::Refused(status, message)) => return Ok(Played::Error(status, message)),
-            Some(DeadEnd::Cancelled(reply)) => (reply, false),
-            None => (self.find(request, &asked).inspect_err(|why| self.departures.push(why.clone()))?, true),
-        };
+        // A refusal that a retry got past is skipped, so that no test waits for a back-off.
+        let refusal = self.refusals.get(&asked).filter(|_| self.unplayed_for(request).all(|(_, own)| *own != asked));
+        if let Some((status, message)) = refusal {
+            return Ok(Played::Error(*status, message.clone()));
+        }
+        let found = self.find(request, &asked).inspect_err(|why| self.departures.push(why.clone()))?;
+        let is_whole = !self.cancelled.contains(&found);
         let kind = |block| self.session.blocks[block].kind;
         // A call in a reply that was cut short may lack part of its input.
         let blocks: Vec<_> = self
@@ -167,17 +173,17 @@ impl Recording {
     /// The input tokens that the recording gives for a request with this history.
     pub fn input_tokens(&mut self, request: &Request) -> Option<u64> {
         let history = self.asked(request).history;
-        let (reply, _) = self
-            .unplayed
-            .get(&Vec::from_iter(results_in(request).into_keys()))?
-            .iter()
-            .find(|(_, asked)| asked.history == history)?;
+        let (reply, _) = self.unplayed_for(request).find(|(_, asked)| asked.history == history)?;
         let tokens = self.infos.get(reply)?.usage.as_ref()?.tokens();
         Some([tokens.input, tokens.cache_read, tokens.cache_write].into_iter().map(u64::from).sum())
     }
 
+    fn unplayed_for(&self, request: &Request) -> impl Iterator<Item = &(MessageIx, Asked)> {
+        self.unplayed.get(&Vec::from_iter(results_in(request).into_keys())).into_iter().flatten()
+    }
+
     fn asked(&mut self, request: &Request) -> Asked {
-        let start = Asked { system: system_of(&request.settings), ..Asked::default() };
+        let start = Asked::of(&request.settings);
         request.messages.iter().map(|message| self.meanings.of(message)).fold(start, |asked, message| Asked {
             history: asked.history.then(message),
             last_message: Some(message),

@@ -112,16 +112,11 @@ impl Session {
     pub fn title_of(&self, id: ThreadId) -> Option<String> {
         let prompt = |entry: &Entry| match *entry {
             Entry::Block(block) if self.blocks[block].kind == Kind::Text && !self.message_of(block).automatic => {
-                self.own_words(block)
+                Some(self.own_words(block)).filter(|words| !words.is_empty())
             }
             _ => None,
         };
         self.thread(id).title.clone().or_else(|| self.thread(id).entries.iter().find_map(prompt))
-    }
-
-    /// The first text of a run that a person wrote. Claude Code puts reminders of its own before it.
-    pub fn own_words(&self, first: BlockIx) -> Option<String> {
-        self.text_run(first).map(|block| self.text_of(block)).find(|text| !text.starts_with("<system-reminder"))
     }
 
     /// The conversation that a log is about: the first with code, or else the longest.
@@ -139,8 +134,17 @@ impl Session {
 
     /// The text of a run. The model's blocks join seamlessly; a person's are separate paragraphs.
     pub fn text_of_run(&self, first: BlockIx) -> String {
+        self.join_run(first, |_| true)
+    }
+
+    /// The same, without the reminders that Claude Code puts before what a person wrote.
+    pub fn own_words(&self, first: BlockIx) -> String {
+        self.join_run(first, |text| !text.starts_with("<system-reminder"))
+    }
+
+    fn join_run(&self, first: BlockIx, keep: fn(&str) -> bool) -> String {
         let gap = if self.message_of(first).role == Role::Assistant { "" } else { "\n\n" };
-        self.text_run(first).map(|block| self.text_of(block)).collect::<Vec<_>>().join(gap)
+        self.text_run(first).map(|block| self.text_of(block)).filter(|text| keep(text)).collect::<Vec<_>>().join(gap)
     }
 
     fn text_of(&self, block: BlockIx) -> String {

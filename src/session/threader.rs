@@ -43,11 +43,11 @@ impl Threader {
         self.place(Chain::default(), request, request.messages.len())
     }
 
-    /// The same, for messages that follow the history of the thread `earlier`. The last is recorded
-    /// anew even if it is known, so that its calls get gates of their own.
-    pub fn adopt(&mut self, earlier: Option<ThreadId>, request: &Request) -> (ThreadId, Vec<Event>) {
+    /// The same, for messages that follow the history of the thread `earlier`. The last `anew` are
+    /// recorded even if they are known, so that their calls get gates of their own.
+    pub fn adopt(&mut self, earlier: Option<ThreadId>, request: &Request, anew: usize) -> (ThreadId, Vec<Event>) {
         let start = earlier.and_then(|thread| self.ends.get(&thread)).copied().unwrap_or_default();
-        self.place(start, request, request.messages.len().saturating_sub(1))
+        self.place(start, request, request.messages.len().saturating_sub(anew))
     }
 
     fn place(&mut self, start: Chain, request: &Request, most_known: usize) -> (ThreadId, Vec<Event>) {

@@ -434,7 +434,15 @@ fn a_damaged_start_costs_only_itself_however_long_the_lines() {
 #[test]
 fn a_damaged_record_among_pretty_printed_ones_costs_only_itself() {
     let records: Vec<_> = transcript().iter().map(|line| format!("{line:#}\n")).collect();
-    for damaged in [records[2].replace("\"type\":", "type"), records[2][..30].to_owned() + "\n"] {
+    let cut_after = |mark| format!("{}\n", &records[2][..=records[2].find(mark).unwrap()]);
+    let ways = [
+        records[2].replace("\"type\":", "type"),
+        cut_after('p'),
+        cut_after(':'),
+        cut_after('['),
+        "[INFO] retry\n".into(),
+    ];
+    for damaged in ways {
         let session = load(&[records[..2].concat(), damaged, records[3..].concat()].concat());
         assert_eq!((session.blocks.rows().len(), session.problem_count), (5, 1));
     }

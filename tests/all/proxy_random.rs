@@ -43,7 +43,9 @@ impl Conversation {
                 (direct(&id, tool(call), json!({"n": call})), result(&id, &format!("{} says {version}", tool(call))))
             };
             let (calls, results): (Vec<_>, Vec<_>) = round.iter().map(block).unzip();
-            [message("assistant", &calls), message("user", &results)]
+            // Some clients keep each call in a message of its own.
+            let replies = calls.chunks(if round[0].0.is_multiple_of(2) { 1 } else { calls.len() });
+            replies.map(|calls| message("assistant", calls)).chain([message("user", &results)]).collect::<Vec<_>>()
         };
         let prompt = message("user", &[text(&format!("Prompt {}", self.prompt))]);
         let history: Vec<_> = [prompt].into_iter().chain(self.rounds.iter().flat_map(messages)).collect();

@@ -105,3 +105,14 @@ fn a_reply_may_come_back_in_parts_and_an_exact_match_covers_images() {
         has(&client.post(&request("AAAA")).1, "Seen.");
     });
 }
+
+#[test]
+fn a_refusal_belongs_to_its_model_and_may_follow_a_success() {
+    let error = |kind| json!({"type": "error", "error": {"type": kind, "message": "No."}});
+    let [big, small] = ["big", "small"].map(|model| json!({"model": model, "messages": asks("Go.")["messages"]}));
+    let recorded =
+        [(&big, 404, error("not_found_error")), (&small, 200, says("Fine.")), (&small, 429, error("rate_limit_error"))];
+    serving(&recorded, |client| {
+        assert_eq!([&big, &small, &small].map(|request| client.post(request).0), [404, 200, 429])
+    });
+}

@@ -33,13 +33,14 @@ impl Proxy {
         self.results.settle(&self.ledger.session, unrecorded);
         let is_reply = |message: &&Raw| message.text_at("role").as_deref() == Some("assistant");
         let originals = &unrecorded[..unrecorded.iter().rposition(is_reply).map_or(0, |last| last + 1)];
+        let parts_of_reply = originals.iter().rev().take_while(|message| is_reply(message)).count();
         let edit = |message: &&Raw| Raw::from_string(self.results.edited(&self.ledger.session, message)?).ok();
         let edits: Vec<_> = originals.iter().map(edit).collect();
         let messages = edits.iter().zip(originals).map(|(edit, original)| edit.as_deref().unwrap_or(original));
         let (settings, container) = (request.settings.clone(), request.container.clone());
         let part = Request { settings, messages: messages.collect(), container, stream: request.stream };
         let part = self.as_sent(part, betas);
-        let (thread, events) = self.threader.adopt(adopted.thread, &part);
+        let (thread, events) = self.threader.adopt(adopted.thread, &part, parts_of_reply);
         self.note_all(thread, events);
         self.threader.release(thread);
         self.ledger.record(self.engine.let_through(&self.ledger.session, thread, now()).records);

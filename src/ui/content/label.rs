@@ -66,7 +66,8 @@ pub fn of_entry(session: &Session, entry: Entry) -> Label {
         }
         (Kind::Text, None) => {
             let (who, ink) = speaker(session, block);
-            let text = session.own_words(block).unwrap_or_else(|| session.text_of_run(block));
+            let text = Some(session.own_words(block)).filter(|words| !words.is_empty());
+            let text = text.unwrap_or_else(|| session.text_of_run(block));
             let is_markdown = session.message_of(block).role == Role::Assistant;
             label(who, ink, &if is_markdown { markdown::plain_start(&text, CELLS * 8) } else { text })
         }
