@@ -73,10 +73,13 @@ pub fn run() {
             Ran::of(&mut program).expect(0).stderr.rsplit(' ').next().unwrap().trim().parse().unwrap(),
         )
     };
-    let (ours, sdk): (Vec<_>, Vec<_>) = (0..7).map(|_| (usage(&home, 1, &RUN).cpu, sdk())).unzip();
-    let (ours, sdk) = (percentile(ours, 50), percentile(sdk, 50));
-    row(
-        "CPU a round, 200 rounds of 10 kB",
-        format!("{}; Python SDK {}; ratio {:.3}", ms(ours / ROUNDS), ms(sdk / ROUNDS), ours.div_duration_f64(sdk)),
-    );
+    let ours = |more: &[&str]| usage(&home, 1, &[&RUN[..], more].concat()).cpu;
+    let runs: Vec<_> = (0..9).map(|_| [ours(&[]), ours(&["--no-save"]), sdk()]).collect();
+    let [saved, unsaved, sdk] = [0, 1, 2].map(|n| percentile(runs.iter().map(|run| run[n]).collect(), 50));
+    for (what, ours) in [("CPU a round, 200 rounds of 10 kB", saved), ("  with --no-save", unsaved)] {
+        row(
+            what,
+            format!("{}; Python SDK {}; ratio {:.3}", ms(ours / ROUNDS), ms(sdk / ROUNDS), ours.div_duration_f64(sdk)),
+        );
+    }
 }

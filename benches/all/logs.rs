@@ -17,7 +17,12 @@ pub fn run() {
         std::fs::File::open(home.path("log.jsonl")).unwrap().sync_all().unwrap();
         println!("{megabytes} MB");
         on_screen(&home);
-        beside(&home, &["stats", "log.jsonl"], &["jq", "-c", ".type", "log.jsonl"], 1);
+        beside(
+            &home,
+            &["stats", "log.jsonl"],
+            &["jq", "-c", ".type", "log.jsonl"],
+            if megabytes > 100 { 1 } else { 5 },
+        );
         beside(&home, &["grep", NEEDLE, "log.jsonl"], &["rg", "-c", NEEDLE, "log.jsonl"], 9);
         beside(&home, &["grep", "-i", "얼룩말", "log.jsonl"], &["rg", "-ci", "얼룩말", "log.jsonl"], 9);
         if megabytes <= 100 {
