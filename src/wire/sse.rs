@@ -11,15 +11,20 @@ pub struct SseDecoder {
     line: Vec<u8>,
     data: Vec<u8>,
     between_events: bool,
+    after_cr: bool,
 }
 
 impl SseDecoder {
     pub fn push(&mut self, mut bytes: &[u8], on_data: &mut impl FnMut(&str)) {
-        while let Some(end) = memchr::memchr(b'\n', bytes) {
-            self.line.extend_from_slice(&bytes[..end]);
-            self.end_line(on_data);
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
+            let completes_crlf = std::mem::replace(&mut self.after_cr, bytes[end] == b'\r') && bytes.starts_with(b"\n");
+            if !completes_crlf {
+                self.line.extend_from_slice(&bytes[..end]);
+                self.end_line(on_data);
+            }
             bytes = &bytes[end + 1..];
         }
+        self.after_cr &= bytes.is_empty();
         self.line.extend_from_slice(bytes);
     }
 

@@ -1,6 +1,8 @@
 //! Token counts.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use super::Raw;
 
 /// A response's `usage`, as far as it bears on cost.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -24,16 +26,15 @@ pub struct Usage {
     pub model: Option<Box<str>>,
 }
 
-/// Also read from `12.0`, as a log that went through a data frame has it.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "f64")]
+/// Also read from `12.0` and `"12"`, as a log that went through a data frame or a spreadsheet has it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 struct Count(u32);
 
-impl TryFrom<f64> for Count {
-    type Error = String;
-    fn try_from(number: f64) -> Result<Self, String> {
-        let whole = number as u32;
-        if f64::from(whole) == number { Ok(Self(whole)) } else { Err(format!("{number} is not a count")) }
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = <&Raw>::deserialize(deserializer)?.get();
+        let number = written.trim_matches('"').parse::<f64>().ok().filter(|&number| f64::from(number as u32) == number);
+        number.map(|number| Self(number as u32)).ok_or_else(|| D::Error::custom(format!("{written} is not a count")))
     }
 }
 

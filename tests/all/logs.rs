@@ -476,3 +476,14 @@ fn histories_that_differ_only_in_their_media_stay_apart() {
         assert!(session.blocks.indexes().any(|block| session.body(block).get().contains("dog")));
     }
 }
+
+#[test]
+fn counts_written_as_text_and_a_stream_with_bare_carriage_returns_read_like_clean_ones() {
+    let clean = lines(&transcript());
+    assert_eq!(
+        summary(&load(&clean.replace("\"input_tokens\":10", "\"input_tokens\":\"10\""))),
+        summary(&load(&clean))
+    );
+    let stream = sse(&exchanges()[0].1);
+    assert_eq!(summary(&load(&stream.replace('\n', "\r"))), summary(&load(&stream)));
+}

@@ -138,6 +138,20 @@ fn a_denied_or_undecided_call_never_reaches_the_program() {
 }
 
 #[test]
+fn a_call_in_an_odd_stream_is_held_too() {
+    let plain = crate::logs::sse(&reply(&[direct("toolu_1", "query", json!({}))], "tool_use"));
+    let odd = [plain.replace('\n', "\r"), plain.replace('\n', "\r\n"), plain.replace("\"index\":0", "\"index\":0.0")];
+    let api = Api::with_faults(calls(&[]), move |number| Some(stream(&odd[number - 1])));
+    let home = home(&api, "");
+    let proxy = headless(&home, &[]);
+    for _ in 0..3 {
+        let (_, body) = Client { api: &api, url: proxy.url.clone() }.post(&first_request(true));
+        has(&body, "event: error");
+        lacks(&body, "toolu_1");
+    }
+}
+
+#[test]
 fn a_compressed_reply_is_gated_too_and_a_cut_stream_ends_in_an_error() {
     let packed = crate::logs::gzip(&reply(&[direct("t", "query", json!({}))], "tool_use").to_string());
     let api = Api::with_faults(calls(&[]), move |number| match number {

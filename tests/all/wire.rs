@@ -139,7 +139,9 @@ fn code_can_be_shown_at_every_point_of_its_arrival() {
 
 #[test]
 fn prices_go_by_exact_model_and_cover_iterations() {
-    let usd = |model, usage| Cost::of(model, &serde_json::from_value(usage).unwrap()).map(Cost::usd);
+    let usd = |model, usage| {
+        Cost::of(model, &serde_json::from_str(&serde_json::Value::to_string(&usage)).unwrap()).map(Cost::usd)
+    };
     let million = json!({"input_tokens": 1_000_000});
     assert_eq!(
         ["claude-opus-5", "claude-opus-5-5", "claude-opus-4-5-20251101", "claude-opus-5-9"]

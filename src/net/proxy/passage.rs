@@ -55,9 +55,10 @@ impl<OnDraft: FnMut(DraftChange)> Seen<OnDraft> {
         }
     }
 
-    /// An event that is not valid marks its reply as broken, which is all that needs doing.
+    /// An event that we cannot read may be a call to a client that can.
     fn read(&mut self, assembler: &mut Assembler, data: &str) {
-        drop(assembler.push(data, &mut |assembled| self.take(assembled)));
+        let is_unreadable = assembler.push(data, &mut |assembled| self.take(assembled)).is_err();
+        self.is_held |= is_unreadable && assembler.is_open() && self.hold == Hold::Always;
     }
 }
 
