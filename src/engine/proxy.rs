@@ -47,6 +47,7 @@ impl Turn<'_> {
                 "callscope: {} was denied by {by}, so the whole response was withheld. {reason}",
                 session.name(call)
             );
+            let why = why.trim_end().to_owned();
             self.emit(session.thread_of(call), Event::Undelivered { why: why.clone() });
             return self.step.effects.push(Effect::Release(session.thread_of(call), Err(why)));
         }
