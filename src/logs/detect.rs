@@ -45,9 +45,7 @@ pub fn detect(file: &LogFile) -> io::Result<Result<(Framing, Dialect), String>> 
     };
     let objects = whole_objects(&head, usize::MAX);
     let one_long_line = lines.len() == 1 && head.len() == HEAD_BYTES && first.starts_with(b"{");
-    let opens_array =
-        first.starts_with(b"[") && first[1..].trim_ascii_start().first().is_none_or(|next| b"{]".contains(next));
-    Ok(Ok(if opens_array {
+    Ok(Ok(if opens_array(first) {
         (Framing::Document, Dialect::Api)
     } else if one_long_line {
         (Framing::Lines, dialect_of_start(first))
@@ -64,6 +62,11 @@ pub fn detect(file: &LogFile) -> io::Result<Result<(Framing, Dialect), String>> 
     } else {
         return Ok(Err(what_else(&head)));
     }))
+}
+
+/// And not a line such as `[INFO] started`.
+pub fn opens_array(text: &[u8]) -> bool {
+    text.strip_prefix(b"[").is_some_and(|rest| rest.trim_ascii_start().first().is_none_or(|next| b"{]".contains(next)))
 }
 
 /// Those that have a line to themselves, among the first `lines` lines.

@@ -1,5 +1,6 @@
 //! JSON that has to be parsed whole: an array, or values that are spread over lines.
 
+use super::detect::opens_array;
 use crate::wire::{Raw, RawExt};
 
 /// Each value, or each item of one that is an array; and each error with its line.
@@ -21,14 +22,13 @@ pub fn items(text: &str) -> (Vec<&Raw>, Vec<(usize, serde_json::Error)>) {
         };
         let (damaged, line) = (values.byte_offset(), error.line());
         errors.push((lines_before + line, error));
-        // Go on at the next value that starts a line. In an array, that could be a part of any item.
         let before_line =
             rest.match_indices('\n').take(line.saturating_sub(1)).last().map_or(0, |(newline, _)| newline);
         // A value that is cut inside a list or after a key takes the next one for a part of itself.
         let swallowed = rest.get(damaged..before_line).and_then(|read| read.rfind("\n{")).map(|at| damaged + at);
         let from = swallowed.unwrap_or(damaged.max(before_line));
-        let is_array = rest[damaged..].strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'));
-        let next = rest[from..].find("\n{").filter(|_| !is_array);
+        // Go on at the next value that starts a line. In an array, that could be a part of any item.
+        let next = rest[from..].find("\n{").filter(|_| !opens_array(&rest.as_bytes()[damaged..]));
         let Some(next) = next.map(|newline| from + newline + 1) else { return (items, errors) };
         lines_before += rest[..next].matches('\n').count();
         rest = &rest[next..];

@@ -191,14 +191,20 @@ impl Linker {
             (None, None) if body.is_empty() && exchange.status.is_some() => {
                 self.problem(place, "the response's body was not recorded".into())
             }
-            (None, None) if !body.is_empty() && !body.lines().any(|line| line.starts_with("data:")) => {
-                self.problem(place, "the response's body is cut short, or is neither JSON nor an event stream".into())
-            }
             (None, None) => {
-                let (mut decoder, mut on_data) =
-                    (SseDecoder::default(), |data: &str| self.stream_event(data, place, answered_at, skew_ms));
+                let (mut decoder, mut is_stream) = (SseDecoder::default(), false);
+                let mut on_data = |data: &str| {
+                    is_stream = true;
+                    self.stream_event(data, place, answered_at, skew_ms);
+                };
                 decoder.push(body.as_bytes(), &mut on_data);
                 decoder.finish(&mut on_data);
+                if !is_stream && !body.is_empty() {
+                    self.problem(
+                        place,
+                        "the response's body is cut short, or is neither JSON nor an event stream".into(),
+                    );
+                }
             }
         }
         self.end_stream(answered_at);

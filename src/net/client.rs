@@ -9,7 +9,7 @@ use reqwest::{
 };
 use tokio::{sync::OnceCell, time::timeout};
 
-use super::{describe_error, http_client};
+use super::{ServerDate, date_of, describe_error, http_client};
 use crate::{
     secrets,
     wire::{ApiError, Assembled, Assembler, DraftChange, Raw, RawExt, Reply, SseDecoder},
@@ -76,8 +76,7 @@ pub struct Client {
 
 pub struct Answer {
     pub reply: Reply,
-    /// The `Date` header, and when by our clock it arrived.
-    pub date: Option<(String, jiff::Timestamp)>,
+    pub date: Option<ServerDate>,
 }
 
 #[derive(Debug)]
@@ -133,7 +132,7 @@ impl Client {
         }
         let mut response = timeout(HEADERS_TIMEOUT, request.send()).await??;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let date = header("date").map(|date| (date.to_owned(), jiff::Timestamp::now()));
+        let date = date_of(&response);
         if !response.status().is_success() || !header("content-type").is_some_and(|kind| kind.contains("event-stream"))
         {
             return Ok(Answer { reply: read_whole(response).await?, date });

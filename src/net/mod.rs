@@ -27,6 +27,13 @@ pub fn http_client(url: &Url) -> reqwest::Result<reqwest::Client> {
     builder.build()
 }
 
+/// The `Date` header, and when by our clock it arrived.
+pub type ServerDate = (String, jiff::Timestamp);
+
+fn date_of(response: &reqwest::Response) -> Option<ServerDate> {
+    Some((response.headers().get("date")?.to_str().ok()?.to_owned(), jiff::Timestamp::now()))
+}
+
 fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())

@@ -7,7 +7,10 @@ use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use regex::Regex;
 
-use crate::secrets::{self, REDACTED};
+use crate::{
+    secrets::{self, REDACTED},
+    text::spliced,
+};
 
 /// So that a long word with many names in it is not read to its end for each.
 const MAX_PASSWORD_BYTES: usize = 1 << 10;
@@ -29,6 +32,18 @@ static SIGNS: LazyLock<[(Regex, Locate); 3]> = LazyLock::new(|| {
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
+}
+
+/// Where a sign leads to no secret, the search goes on right after it: what follows may be another sign.
+fn secrets_in(text: &str, sign: &Regex, locate: Locate) -> impl Iterator<Item = Range<usize>> {
+    let mut from = 0;
+    let candidates = std::iter::from_fn(move || {
+        let found = sign.find_at(text, from)?;
+        let secret = locate(text, found.range());
+        from = secret.as_ref().map_or(found.end(), |secret| secret.end);
+        Some(secret)
+    });
+    candidates.flatten()
 }
 
 /// Unless it is the end of a word, as in `disk-or-memory`.
@@ -113,15 +128,8 @@ impl Privacy {
             return text.into();
         }
         SIGNS.iter().fold(secrets::scrub(text), |text, (sign, locate)| {
-            let (mut out, mut copied, mut from) = (String::new(), 0, 0);
-            while let Some(found) = sign.find_at(&text, from) {
-                from = found.end();
-                if let Some(secret) = locate(&text, found.range()) {
-                    out.extend([&text[copied..secret.start], REDACTED]);
-                    (copied, from) = (secret.end, secret.end);
-                }
-            }
-            if copied == 0 { text } else { (out + &text[copied..]).into() }
+            let redactions = secrets_in(&text, sign, *locate).map(|secret| (secret, REDACTED));
+            spliced(&text, redactions).map_or(text, Cow::Owned)
         })
     }
 }

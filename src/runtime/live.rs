@@ -9,7 +9,7 @@ use tokio::{sync::mpsc, task::AbortHandle};
 use super::{Handle, Ledger, Mode, Output, Scene, now, outgoing::Outgoing, sleep_until};
 use crate::{
     engine::{ApiNews, Command, Decision, Effect, Engine, Input, MAIN, Rejected},
-    net::{Answer, Client, SendError},
+    net::{Answer, Client, SendError, ServerDate},
     secrets,
     session::{
         Cause, Ending, Event, ExchangeId, Failure, Phase, Stage, Time,
@@ -141,7 +141,7 @@ impl Live {
     }
 }
 
-pub(super) fn skew_of(date: Option<(String, jiff::Timestamp)>, sent_at: Time) -> i64 {
+pub(super) fn skew_of(date: Option<ServerDate>, sent_at: Time) -> i64 {
     date.and_then(|(date, received)| Some(Time::parse_http(&date)?.skew_from(sent_at, received.into()))).unwrap_or(0)
 }
 

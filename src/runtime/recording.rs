@@ -157,7 +157,7 @@ impl Recording {
             .take_while(|&block| is_whole || !matches!(kind(block), Kind::Call(_)))
             .collect();
         let has_calls = blocks.iter().any(|&block| kind(block) == Kind::Call(CallKind::Client));
-        let mut info = self.infos.get(&found).cloned().unwrap_or_default();
+        let mut info = self.infos.remove(&found).unwrap_or_default();
         info.id.get_or_insert_with(|| format!("msg_recorded_{}", found.position()).into());
         info.model = info.model.or_else(|| request.settings.model().map(Box::from));
         info.stop_reason.get_or_insert_with(|| StopReason(if has_calls { "tool_use" } else { "end_turn" }.into()));

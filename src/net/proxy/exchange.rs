@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::{Farewell, Hold, Pace, Relay, Traffic, end_to_end, passage::Passage, unreachable};
 use crate::{
-    net::client::MAX_RESPONSE_BYTES,
+    net::{ServerDate, client::MAX_RESPONSE_BYTES, date_of},
     wire::{ApiError, Breakage, Raw, Reply, unpack},
 };
 
@@ -35,8 +35,6 @@ pub struct Exchange {
     pub(super) farewell: Farewell,
 }
 
-/// The `Date` header, and when by our clock it arrived.
-type Date = Option<(String, jiff::Timestamp)>;
 type Ending = Result<(), (u16, String)>;
 
 pub(super) async fn read_whole(response: reqwest::Response) -> Result<Bytes, (u16, String)> {
@@ -56,7 +54,7 @@ impl Exchange {
     async fn relay_response(&mut self, answer: reqwest::Result<reqwest::Response>) -> Ending {
         let response = answer.map_err(|error| (502, unreachable(error)))?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let date = header("date").map(|date| (date.to_owned(), jiff::Timestamp::now()));
+        let date = date_of(&response);
         let is_plain = header("content-encoding").is_none_or(|encoding| encoding == "identity");
         if response.status().is_success()
             && is_plain
@@ -69,7 +67,7 @@ impl Exchange {
     }
 
     /// Reports a reply. If it is `held`, waits for the verdict on its calls.
-    async fn report(&self, reply: Reply, date: Date, held: bool) -> Ending {
+    async fn report(&self, reply: Reply, date: Option<ServerDate>, held: bool) -> Ending {
         let (sender, mut verdict) = oneshot::channel();
         let Farewell(proxy, ticket, _) = &self.farewell;
         proxy.tell(Traffic::Replied { ticket: *ticket, reply: reply.into(), date, verdict: held.then_some(sender) });
@@ -88,7 +86,7 @@ impl Exchange {
         verdict.unwrap_or(Err("callscope quit while it held this response.".into())).map_err(|why| (403, why))
     }
 
-    async fn relay_whole(&mut self, response: reqwest::Response, date: Date) -> Ending {
+    async fn relay_whole(&mut self, response: reqwest::Response, date: Option<ServerDate>) -> Ending {
         let (status, headers) = (response.status(), end_to_end(response.headers()));
         let body = read_whole(response).await?;
         let text = unpack(body.to_vec()).unwrap_or_default();
@@ -110,7 +108,7 @@ impl Exchange {
         Ok(())
     }
 
-    async fn relay_stream(&self, mut response: reqwest::Response, date: Date) -> Ending {
+    async fn relay_stream(&self, mut response: reqwest::Response, date: Option<ServerDate>) -> Ending {
         let mut headers = end_to_end(response.headers());
         headers.remove(header::CONTENT_LENGTH);
         self.relay.start(response.status(), headers);
@@ -155,7 +153,7 @@ impl Exchange {
     }
 
     /// Whether the rest of a stream that has ended may go on.
-    async fn judge_stream(&self, mut replies: Vec<Reply>, held: bool, date: Date) -> Ending {
+    async fn judge_stream(&self, mut replies: Vec<Reply>, held: bool, date: Option<ServerDate>) -> Ending {
         let cut = (502, "Upstream's stream ended before the reply did.".to_owned());
         let (spliced, Some(reply)) = (replies.len() > 1, replies.pop()) else { return Err(cut) };
         // The calls of a broken reply never reach a gate, so they cannot be let through.

@@ -30,7 +30,9 @@ pub use passage::Hold;
 pub use relay::Relay;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Endpoint, Loopback, describe_error, error_response, http_client, read_body, server::unreadable_body};
+use super::{
+    Endpoint, Loopback, ServerDate, describe_error, error_response, http_client, read_body, server::unreadable_body,
+};
 use crate::wire::{ApiError, DraftChange, MAX_REQUEST_BYTES, Reply};
 
 /// Tells one request from another until the runtime has given it a thread.
@@ -60,7 +62,7 @@ pub enum Traffic {
     Replied {
         ticket: Ticket,
         reply: Box<Reply>,
-        date: Option<(String, jiff::Timestamp)>,
+        date: Option<ServerDate>,
         verdict: Option<oneshot::Sender<Result<(), String>>>,
     },
     /// The client has stopped waiting for a response that is held.
@@ -141,7 +143,7 @@ impl Interceptor {
             && !parts.uri.path().contains("/messages")
         {
             let upload = reqwest::Body::wrap_stream(body.into_data_stream());
-            return pass_through(self.streamed_request(&parts, upload)).await;
+            return pass_through(self.streamed_request(&parts, upload), false).await;
         }
         let to_model = parts.method == Method::POST && parts.uri.path().trim_end_matches('/').ends_with("/v1/messages");
         let ticket = to_model.then(|| Ticket(self.tickets.fetch_add(1, Ordering::Relaxed)));
@@ -171,13 +173,10 @@ impl Interceptor {
         match (admission, farewell) {
             (Admission::Refuse(status, why), _) => error_response(status, &why),
             (Admission::Attach(relay), _) => relay.response().await,
-            (Admission::Forward { body, hold: Hold::Always, .. }, None) if batch::asks_for_results(&parts) => {
-                match self.upstream_request(&parts, body.into()).send().await {
-                    Ok(response) => batch::without_calls(response).await,
-                    Err(error) => error_response(502, &unreachable(error)),
-                }
+            (Admission::Forward { body, hold, .. }, None) => {
+                let refuses_calls = hold == Hold::Always && batch::asks_for_results(&parts);
+                pass_through(self.upstream_request(&parts, body.into()), refuses_calls).await
             }
-            (Admission::Forward { body, .. }, None) => pass_through(self.upstream_request(&parts, body.into())).await,
             (Admission::Forward { body, relay, hold }, Some(farewell)) => {
                 let response = relay.response();
                 tokio::spawn(Exchange { relay, hold, farewell }.run(self.upstream_request(&parts, body.into()).send()));
@@ -239,8 +238,9 @@ impl Interceptor {
     }
 }
 
-async fn pass_through(request: reqwest::RequestBuilder) -> Response {
+async fn pass_through(request: reqwest::RequestBuilder, refuses_calls: bool) -> Response {
     match request.send().await {
+        Ok(response) if refuses_calls => batch::without_calls(response).await,
         Ok(response) => (response.status(), end_to_end(response.headers()), Body::from_stream(response.bytes_stream()))
             .into_response(),
         Err(error) => error_response(502, &unreachable(error)),

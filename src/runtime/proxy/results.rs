@@ -7,6 +7,7 @@ use std::{collections::HashMap, hash::BuildHasher, ops::Range, rc::Rc};
 
 use crate::{
     session::{Session, Stage},
+    text::spliced,
     wire::{CallId, IdKey, Json, Object, Raw, RawExt, ToolResult},
 };
 
@@ -118,14 +119,4 @@ impl Results {
         edits.sort_by_key(|(place, _)| place.start);
         spliced(body, edits.into_iter())
     }
-}
-
-/// `text` with some parts replaced, if there are any.
-fn spliced(text: &str, replacements: impl Iterator<Item = (Range<usize>, String)>) -> Option<String> {
-    let (mut out, mut copied) = (String::new(), 0);
-    for (place, replacement) in replacements {
-        out.extend([&text[copied..place.start], &replacement]);
-        copied = place.end;
-    }
-    (copied > 0).then(|| out + &text[copied..])
 }
