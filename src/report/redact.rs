@@ -46,14 +46,16 @@ fn secrets_in(text: &str, sign: &Regex, locate: Locate) -> impl Iterator<Item = 
     candidates.flatten()
 }
 
-/// Unless it is the end of a word, as in `disk-or-memory`.
+/// Two of the shapes are also the ends of ordinary words, as in `disk-or-memory` and `task-proj-overview`.
 fn known_shape(text: &str, found: Range<usize>) -> Option<Range<usize>> {
     let in_word = match text.as_bytes()[..found.start] {
         [.., b'\\', _] => false,
         [.., letter] => letter.is_ascii_lowercase(),
         [] => false,
     };
-    (!in_word || has_digit(&text[found.clone()]) && found.len() > 24).then_some(found)
+    let shape = &text[found.clone()];
+    let may_be_words = in_word && (shape.starts_with("sk-or-") || shape.starts_with("sk-proj-"));
+    (!may_be_words || (has_digit(shape) && shape.len() > 24)).then_some(found)
 }
 
 fn in_url(text: &str, found: Range<usize>) -> Option<Range<usize>> {
