@@ -18,7 +18,7 @@ pub use block::{
 };
 pub use code::{CodeOutput, Source, partial_string_field};
 pub use fields::{Fields, RawExt};
-pub use gzip::{GZIP_MAGIC, unpack};
+pub use gzip::{GZIP_MAGIC, gunzip, unpack};
 pub use json::{Json, Object, Raw, Text, UNICODE_ESCAPE, canonical, has_lone_surrogate};
 pub use reply::{ApiError, Breakage, Container, Reply, ReplyInfo, Role, StopReason};
 pub use request::{MAX_REQUEST_BYTES, Request, RequestWriter, Settings};

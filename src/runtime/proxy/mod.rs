@@ -26,7 +26,7 @@ use crate::{
     net::{Admission, Loopback, Relay, Ticket, Traffic},
     session::{Cause, Decider, Event, Failure, NewMessage, Record, ThreadId, Threader, Time, check::Finding},
     tools::OutputLine,
-    wire::{Reply, Role, unpack},
+    wire::{Reply, Role, gunzip},
 };
 
 /// A large request that is only being recorded gets this long to leave, before reading it competes for a core.
@@ -154,7 +154,7 @@ impl Proxy {
                 self.waiting.push(Waiting { ticket, body, betas, answer, shown: Default::default() });
             }
             Traffic::Forwarded { ticket, pieces, betas } => {
-                let body = Bytes::from(unpack(pieces.concat()).unwrap_or_default());
+                let body = Bytes::from(gunzip(pieces.concat()).unwrap_or_default());
                 self.open_exchange(ticket, &body, request_in(&body), &betas);
             }
             Traffic::Unreadable => {
