@@ -1,8 +1,9 @@
 //! A rule's tests on a tool's name and input. A test that cannot be judged says so.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, sync::LazyLock};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
+use regex::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::{Number, Value};
 
@@ -31,21 +32,30 @@ pub enum Reach {
 #[serde(try_from = "String")]
 pub struct Glob {
     pub pattern: String,
-    exact: GlobMatcher,
-    folded: GlobMatcher,
+    exact: Regex,
+    folded: Regex,
 }
 
 fn fold(text: &str) -> String {
     text.trim().to_uppercase().to_lowercase()
 }
 
+/// globset's own regex is on bytes, where `?` is a part of `김` and `[김이]` lets `최` through. This one is on characters.
+fn compile(pattern: &str) -> Result<Regex, String> {
+    static ESCAPES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\\\|((?:\\x[89a-f][0-9a-f])+)").expect("the pattern is valid"));
+    let glob = GlobBuilder::new(pattern).backslash_escape(true).build().map_err(|error| error.to_string())?;
+    let on_characters = ESCAPES.replace_all(glob.regex().trim_start_matches("(?-u)"), |found: &Captures| {
+        let Some(escaped) = found.get(1) else { return found[0].to_owned() };
+        let bytes: Vec<_> = escaped.as_str().split(r"\x").filter_map(|hex| u8::from_str_radix(hex, 16).ok()).collect();
+        String::from_utf8_lossy(&bytes).into_owned()
+    });
+    RegexBuilder::new(&on_characters).dot_matches_new_line(true).build().map_err(|error| error.to_string())
+}
+
 impl TryFrom<String> for Glob {
     type Error = String;
     fn try_from(pattern: String) -> Result<Self, String> {
-        let compile = |pattern: &str| {
-            let glob = GlobBuilder::new(pattern).backslash_escape(true).build();
-            glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
-        };
         Ok(Self { exact: compile(&pattern)?, folded: compile(&fold(&pattern))?, pattern })
     }
 }
@@ -55,7 +65,7 @@ impl Glob {
         let climbs = text.split(['/', '\\']).any(|segment| segment.trim() == "..");
         match reach {
             Reach::Narrow => (!climbs && self.exact.is_match(text)).into(),
-            Reach::Broad if self.exact.is_match(text) || self.folded.is_match(fold(text)) => Match::Yes,
+            Reach::Broad if self.exact.is_match(text) || self.folded.is_match(&fold(text)) => Match::Yes,
             // The path may lead anywhere.
             Reach::Broad if climbs && self.pattern.contains('/') => Match::Unknown,
             Reach::Broad => Match::No,

@@ -82,3 +82,24 @@ fn input_that_is_invalid_or_ambiguous_is_denied_before_any_rule() {
     ];
     check("default.run = 'allow'", &inputs.map(|input| (input, "deny")));
 }
+
+#[test]
+fn a_glob_counts_characters_and_not_bytes() {
+    for (glob, matched, unmatched) in [
+        ("김??", "김철수", "김철"),
+        ("M[üu]ller", "Müller", "Möller"),
+        ("[김이]*", "이영희", "최영희"),
+        ("[가-나]", "각", "é"),
+        ("[!é]", "è", "é"),
+        ("{é,😀}?", "😀😀", "e😀"),
+        (r"\\xc3?", r"\\xc3é", "é"),
+        ("/é/**/b", "/é/b", "/e/b"),
+        ("a*", r"a\né", "b"),
+    ] {
+        let [matched, unmatched] = [matched, unmatched].map(|order| format!(r#"{{"order":"{order}"}}"#));
+        for action in ["allow", "deny"] {
+            let rule = format!("rules = [{{tool = 'refund', input = {{order = '{glob}'}}, run = '{action}'}}]");
+            check(&rule, &[(&matched, action), (&unmatched, "ask")]);
+        }
+    }
+}
