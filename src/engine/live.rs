@@ -9,6 +9,8 @@ use crate::{
 };
 
 const RETRIES: u32 = 2;
+/// Told to wait longer, we stop: nobody watches a screen or a script for that long.
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(3600);
 
 impl Turn<'_> {
     pub(super) fn start_tools(&mut self) {
@@ -120,7 +122,9 @@ impl Turn<'_> {
         let thread = self.session.thread(MAIN);
         let passing =
             matches!(failure.cause, Cause::Status(408 | 409 | 429 | 500..) | Cause::Unreachable | Cause::Interrupted);
-        if thread.failures < RETRIES && should_retry.unwrap_or(passing) {
+        if let Some(wait) = retry_after.filter(|wait| *wait > MAX_RETRY_WAIT) {
+            failure.message += &format!(" (The API asks for a wait of {} minutes.)", wait.as_secs() / 60);
+        } else if thread.failures < RETRIES && should_retry.unwrap_or(passing) {
             // Up to a quarter is taken off, so that clients that failed together do not return together.
             let backoff =
                 Duration::from_millis(500 << thread.failures).mul_f64(1.0 - (self.now.millis() % 250) as f64 / 1000.0);

@@ -55,7 +55,7 @@ pub struct Gate {
     pub send_by: Option<Decider>,
     /// Its run approval covers sending too.
     pub and_send: bool,
-    /// Its run was approved in the knowledge that the deadline had passed.
+    /// The operator approved its run in the knowledge that the deadline had passed.
     pub late_accepted: bool,
     /// It was pending in a log that we cannot vouch for.
     pub foreign: bool,
@@ -125,7 +125,7 @@ impl Gate {
                 Stage::Arrived
             }
             GateStep::RunApproved { by, and_send } => {
-                self.late_accepted = self.why == Some(AskReason::Late);
+                self.late_accepted = by == Decider::Operator && self.why == Some(AskReason::Late);
                 (self.run_by, self.and_send) = (Some(by), and_send);
                 Stage::Cleared
             }

@@ -208,6 +208,16 @@ fn starting_after_the_deadline_asks_once_more_and_sending_is_not_blocked() {
 }
 
 #[test]
+fn only_the_operator_can_start_a_late_call_even_after_a_resume() {
+    let mut rig = paused(&format!("limits.concurrency = 1\n{ALLOW_ALL}"), &["slow", "late"]);
+    rig.wait(271.0);
+    rig.finish("slow", "ok").note(Event::Resumed { trusted: true });
+    rig.command(Command::Grant(Grant { tool: "refund".into(), code: None, and_send: true })).unwrap();
+    assert_eq!((rig.ran_ids(), rig.gate("late").why.clone()), (vec!["slow"], Some(AskReason::Late)));
+    assert_eq!(rig.approve("late").ran_ids(), ["slow", "late"]);
+}
+
+#[test]
 fn text_waits_until_the_api_allows_it() {
     let mut rig = paused(ALLOW_ALL, &["a"]);
     rig.command(Command::Say("Also this.".into())).unwrap();
@@ -272,6 +282,9 @@ fn failures_are_retried_twice_and_no_decision_is_lost() {
         rig.hear(refused(status, should_retry, None));
         assert_eq!(matches!(rig.phase(), Phase::Retrying { .. }), retried, "{status}");
     }
+    let mut rig = Rig::new("");
+    rig.hear(refused(429, None, Some(Duration::from_secs(86_400))));
+    has(&rig.session.failure(MAIN).unwrap().message, "a wait of 1440 minutes");
 }
 
 #[test]
