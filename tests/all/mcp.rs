@@ -94,6 +94,32 @@ fn clashing_names_are_all_qualified_in_any_order() {
 }
 
 #[test]
+fn a_deny_holds_under_every_name_that_a_clash_gives() {
+    let api = Api::playing(runs("print(await a_echo_input({}))"));
+    for name in ["echo_input", "echo.input", "a_echo_input", "a.echo.input"] {
+        let home =
+            home(&api, &format!("{ALLOW_ALL}{}{}[[rules]]\ntool = '{name}'\nrun = 'deny'", server("a"), server("b")));
+        has(&home.run(&RUN).expect(0).stderr, "denied a_echo_input");
+        assert_eq!(home.read("mcp-calls"), "");
+    }
+}
+
+#[test]
+fn a_token_in_a_servers_address_is_in_no_error() {
+    let api = Api::playing(runs("await echo_input({})"));
+    for method in ["initialize", "tools/list", "tools/call"] {
+        let home = home(&api, "");
+        let mut command = home.program("python3", &[SERVER, "--http"]);
+        let http = Server::start(command.env("HANG_UP_AT", method).stderr(std::process::Stdio::null()));
+        let headers = "headers = {Authorization = 'Bearer open'}";
+        home.write("c.toml", format!("{ALLOW_ALL}[mcp.s]\nurl = '{}?token=hush'\n{headers}", http.url));
+        let said = home.run(&RUN).stderr + &home.read("s.jsonl");
+        has(&said, "MCP server s");
+        lacks(&said, "hush");
+    }
+}
+
+#[test]
 fn many_tools_are_deferred_behind_a_search_tool() {
     let deferred =
         |tools: &[Value], name: &str| tools.iter().find(|tool| tool["name"] == name).unwrap()["defer_loading"] == true;

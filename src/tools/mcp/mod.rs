@@ -18,6 +18,7 @@ use super::{
     BackEnd, McpConfig, Outcome, OutputLine, ProcessGroup, Tool,
     config::{expand, expand_values},
     forward_lines,
+    names::python_name,
     process::Program,
 };
 use crate::wire::{CallId, Json, RawExt};
@@ -39,6 +40,9 @@ struct McpTool {
 
 /// The server's tools, sorted, under their own names.
 pub async fn connect(name: &str, config: &McpConfig, log: mpsc::Sender<OutputLine>) -> Result<Vec<Tool>, String> {
+    if config.callers.as_ref().is_some_and(Vec::is_empty) {
+        return Err("`callers` is empty".into());
+    }
     let listed = async {
         // Nearly all servers still open with `initialize`, and many would leave a `discover` unanswered.
         let server = match start(name, config, ClientLifecycleMode::Initialize, &log).await {
@@ -48,7 +52,8 @@ pub async fn connect(name: &str, config: &McpConfig, log: mpsc::Sender<OutputLin
                 start(name, config, discover, &log).await.map_err(|_| why)?
             }
         };
-        let tools = server.service.list_all_tools().await.map_err(|error| format!("cannot list its tools: {error}"))?;
+        let tools = server.service.list_all_tools().await;
+        let tools = tools.map_err(|error| format!("cannot list its tools: {}", without_urls(&error)))?;
         Ok::<_, String>((Arc::new(server), tools))
     };
     let no_answer = |_| format!("no answer within {} s", START_TIMEOUT.as_secs());
@@ -108,8 +113,11 @@ fn describe(server: &Arc<Server>, config: &McpConfig, tool: rmcp::model::Tool) -
     let plain = Tool::new(&tool.name, description.trim(), Value::Object((*tool.input_schema).clone()));
     let back_end =
         McpTool { server: server.clone(), name: plain.name.clone(), has_output_schema: tool.output_schema.is_some() };
+    let given = ["", "{}.", "{}_", "mcp__{}__"].map(|prefix| prefix.replace("{}", &server.name) + &tool.name);
+    // A clash changes the name that the API sees, and a `deny` on the name from before must still hold.
+    let mapped = given.each_ref().map(|name| python_name(name));
     Tool {
-        aliases: ["", "{}.", "{}_", "mcp__{}__"].map(|prefix| prefix.replace("{}", &server.name) + &tool.name).to_vec(),
+        aliases: [given, mapped].concat(),
         callers: config.callers.clone().unwrap_or(plain.callers),
         defer_loading: if config.always_load.contains(&plain.name) { Some(false) } else { config.defer_loading },
         timeout: config.timeout.map_or(plain.timeout, |seconds| seconds.0),
@@ -140,6 +148,9 @@ impl BackEnd for McpTool {
                 Err(ServiceError::McpError(error)) => {
                     Outcome::error(format!("The MCP server {server} answered with an error: {}", error.message))
                 }
+                Err(ServiceError::UnexpectedResponse) => Outcome::lost(format_args!(
+                    "The MCP server {server} answered with something that is no tool result"
+                )),
                 Err(error) => {
                     Outcome::lost(format_args!("The MCP server {server} did not answer: {}", without_urls(&error)))
                 }
