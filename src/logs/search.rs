@@ -7,6 +7,7 @@ use std::{borrow::Cow, io, ops::Range, sync::LazyLock};
 
 use regex::{Regex, RegexBuilder, bytes};
 use regex_syntax::hir::{Class, Hir, HirKind};
+use serde_json::json;
 
 use super::{
     Log,
@@ -122,9 +123,7 @@ impl Pattern {
             let end = memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |newline| at + newline);
             line += memchr::memchr_iter(b'\n', &bytes[from..start]).count() as u64;
             let (offset, text) = trimmed(chunk.offset + start as u64, &bytes[start..end]);
-            let json =
-                Some(text).filter(|text| self.may_match(text)).and_then(|text| simdutf8::basic::from_utf8(text).ok());
-            for (index, block) in json.into_iter().flat_map(texts_in_line).enumerate() {
+            for (index, block) in self.may_match(text).then(|| texts_in_line(text)).into_iter().flatten().enumerate() {
                 let lines = self.lines_in(&block);
                 if !lines.is_empty() {
                     hits.push(Hit { line, span: Span { offset, index }, block, lines });
@@ -139,10 +138,12 @@ impl Pattern {
     }
 }
 
-fn texts_in_line(line: &str) -> Vec<Json> {
+fn texts_in_line(bytes: &[u8]) -> Vec<Json> {
+    let as_it_is = || vec![Json::of(&json!({"type": "damaged_line", "text": String::from_utf8_lossy(bytes)}))];
+    let Ok(line) = simdutf8::basic::from_utf8(bytes) else { return as_it_is() };
     let mut blocks = blocks_in_line(line);
     blocks.extend(blocks.is_empty().then(|| journal::as_block(line)).flatten());
-    blocks
+    if blocks.is_empty() && serde_json::from_str::<&Raw>(line).is_err() { as_it_is() } else { blocks }
 }
 
 #[derive(Clone, Copy, PartialEq)]

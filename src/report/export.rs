@@ -9,6 +9,7 @@ use super::Privacy;
 use crate::{
     logs::{Header, encode_record},
     session::{Event, GateStep, MessageId, Origin, Record, Session},
+    text::terminal_safe_json,
     wire::{CallId, ToolResult},
 };
 
@@ -49,7 +50,7 @@ pub fn write_session(records: Vec<Record>, privacy: Privacy, out: &mut dyn Write
         }
         line.clear();
         encode_record(&record, &mut line)?;
-        out.write_all(privacy.apply(&String::from_utf8_lossy(&line)).as_bytes())?;
+        write_json(&line, privacy, out)?;
     }
     Ok(())
 }
@@ -82,5 +83,10 @@ fn never_sent(records: &[Record]) -> HashSet<usize> {
 pub fn write_request(session: &Session, privacy: Privacy, out: &mut dyn Write) -> io::Result<()> {
     let mut body = Vec::new();
     session.write_request(session.main_thread(), false, &mut body);
-    writeln!(out, "{}", crate::text::terminal_safe_json(&privacy.apply(&String::from_utf8_lossy(&body))))
+    body.push(b'\n');
+    write_json(&body, privacy, out)
+}
+
+fn write_json(json: &[u8], privacy: Privacy, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(terminal_safe_json(&privacy.apply(str::from_utf8(json).map_err(io::Error::other)?)).as_bytes())
 }

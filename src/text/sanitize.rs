@@ -57,10 +57,14 @@ fn named(hidden: char) -> String {
     format!("‹U+{:04X}›", u32::from(hidden))
 }
 
-/// The same JSON, with the characters that a terminal could act on written as escapes.
+/// The same JSON, with the characters that a terminal could act on written as escapes, and no API key.
 pub fn terminal_safe_json(json: &str) -> Cow<'_, str> {
+    if let Cow::Owned(scrubbed) = crate::secrets::scrub(json) {
+        return terminal_safe_json(&scrubbed).into_owned().into();
+    }
     let is_active = |c: char| matches!(c, '\u{7F}'..='\u{9F}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    if !json.contains(is_active) {
+    let may_start_one = memchr::memchr3(0x7F, 0xC2, 0xE2, json.as_bytes()).is_some();
+    if !may_start_one || !json.contains(is_active) {
         return json.into();
     }
     json.chars().map(|c| if is_active(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()

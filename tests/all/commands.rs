@@ -192,7 +192,10 @@ fn a_copy_of_a_log_without_results_lists_the_same_calls() {
 
 #[test]
 fn log_text_stays_text_in_every_output() {
-    let nasty = "<script>x</script> [a](javascript:x) ![b](https://example.invalid/i) \x1b[2J\u{9b}\n```\n";
+    let nasty = &format!(
+        "{} <script>x</script> [a](javascript:x) ![b](https://example.invalid/i) \x1b[2J\u{9b}\u{202e}\n```\n",
+        home::KEY
+    );
     let home = with_log(
         reply(&[text(nasty), code(nasty, nasty), from_code(nasty, "t", nasty, json!({nasty: nasty}))], "tool_use")
             .to_string(),
@@ -210,8 +213,16 @@ fn log_text_stays_text_in_every_output() {
         &["grep", "script", "log"],
         &["tools", "--against", "log"],
         &["rerun", "log"],
+        &["rerun", "log", "--json"],
+        &["grep", "script", "log", "--json"],
+        &["tools", "--against", "log", "--json"],
+        &["export", "log", "--no-redact", "--format", "md"],
+        &["export", "log", "--no-redact", "--format", "html"],
+        &["export", "log", "--no-redact", "--format", "session"],
+        &["export", "log", "--no-redact", "--format", "request"],
     ] {
-        assert!(!home.run(args).expect(0).stdout.contains(['\x1b', '\u{9b}']), "{args:?}");
+        let printed = home.run(args).expect(0).stdout;
+        assert!(!printed.contains(['\x1b', '\u{9b}', '\u{202e}']) && !printed.contains(home::KEY), "{args:?}");
     }
 }
 
@@ -242,4 +253,11 @@ fn init_completions_and_the_man_page() {
     home.run(&["init"]).expect(2);
     has(&home.run(&["completions", "bash"]).expect(0).stdout, "--mcp-config");
     has(&home.run(&["man"]).expect(0).stdout, ".SH \"CALLSCOPE PROXY\"");
+}
+
+#[test]
+fn grep_finds_a_word_on_a_damaged_line() {
+    let [whole, torn] = ["hay", "a needle here"].map(|said| transcript_line(1, None, text(said)).to_string());
+    let home = with_log(format!("{whole}\n{}\n", &torn[..torn.find(" here").unwrap()]));
+    has(&home.run(&["grep", "needle", "log"]).expect(0).stdout, "log:2: damaged_line:");
 }
