@@ -5,14 +5,15 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    io::{self, Read},
     path::Path,
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use toml::Spanned;
+use toml::{Spanned, de::DeValue};
 
 use super::{args::ConfigArgs, mcp_json};
 use crate::{
@@ -31,7 +32,7 @@ struct File {
     system: Option<String>,
     code_execution: Option<CodeExecution>,
     call_timeout: Option<std::num::NonZeroU32>,
-    betas: Vec<String>,
+    betas: Vec<Spanned<String>>,
     tool_search: Option<ToolSearch>,
     python: Option<String>,
     theme: Option<String>,
@@ -65,15 +66,27 @@ pub struct Config {
 /// A config file's text, and the folder that its relative paths start at.
 pub fn read(path: &Path) -> anyhow::Result<(String, std::path::PathBuf)> {
     let read = || {
-        anyhow::ensure!(
-            path.metadata()?.len() <= MAX_FILE_BYTES,
+        let text = io::read_to_string(std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+        ensure!(
+            text.len() as u64 <= MAX_FILE_BYTES,
             "it is over the limit of {} MiB for a config",
             MAX_FILE_BYTES >> 20
         );
-        let text = std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         Ok((text, std::path::absolute(path)?.parent().unwrap_or(path).to_owned()))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Where the first value is that TOML has and JSON lacks.
+fn not_json(value: &Spanned<DeValue>) -> Option<usize> {
+    match value.get_ref() {
+        DeValue::Datetime(_) => Some(value.span().start),
+        DeValue::Float(number) => number.as_str().ends_with("nan").then_some(value.span().start),
+        DeValue::Array(items) => items.iter().find_map(not_json),
+        DeValue::Table(table) => table.values().find_map(not_json),
+        _ => None,
+    }
 }
 
 impl Config {
@@ -108,7 +121,7 @@ impl Config {
             [("callscope.toml", "--config", &files.config), (".mcp.json", "--mcp-config", &files.mcp_config)]
         {
             if given.is_none() && Path::new(name).exists() {
-                config.remarks.push(format!("There is a {name} here. It is read only with `{flag} {name}`."));
+                config.remarks.push(format!("To use the {name} here, add `{flag} {name}`."));
             }
         }
         Ok(config)
@@ -123,8 +136,14 @@ impl Config {
                 1 + text.as_bytes()[..offset.min(text.len())].iter().filter(|&&byte| byte == b'\n').count()
             )
         };
-        let file: File = toml::from_str(&text)
-            .map_err(|error| anyhow!("{}: {}", place(error.span().map_or(0, |span| span.start)), error.message()))?;
+        let located = |error: toml::de::Error| {
+            anyhow!("{}: {}", place(error.span().map_or(0, |span| span.start)), error.message())
+        };
+        let table = toml::de::DeTable::parse(&text).map_err(located)?;
+        if let Some(offset) = table.get_ref().values().find_map(not_json) {
+            bail!("{}: JSON has no dates and no `nan`. For text, put the value in quotes", place(offset));
+        }
+        let file = File::deserialize(toml::Deserializer::from(table)).map_err(located)?;
         for (key, value) in file.request {
             if matches!(&**key.get_ref(), "messages" | "tools" | "stream" | "container") {
                 bail!("{}: callscope sets `{key}` itself, so it cannot be in [request]", place(key.span().start));
@@ -132,7 +151,7 @@ impl Config {
             self.request.insert(key.into_inner(), value);
         }
         for rule in file.rules {
-            anyhow::ensure!(
+            ensure!(
                 rule.get_ref().decides_anything(),
                 "{}: this rule has neither `run` nor `send`",
                 place(rule.span().start)
@@ -156,12 +175,23 @@ impl Config {
             *slot = value.or(slot.take());
         }
         self.call_timeout = file.call_timeout.map(u32::from).or(self.call_timeout);
-        self.betas.extend(file.betas);
+        for beta in file.betas {
+            let is_name = beta.get_ref().bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic());
+            ensure!(
+                is_name,
+                "{}: a beta's name goes into a header, so it must be plain ASCII",
+                place(beta.span().start)
+            );
+            self.betas.retain(|earlier| earlier != beta.get_ref());
+            self.betas.push(beta.into_inner());
+        }
         self.limits = file.limits.or(self.limits);
         self.policy.defaults = file.default.or(self.policy.defaults);
         let tools = &mut self.tools;
         tools.code_execution = file.code_execution.unwrap_or(tools.code_execution);
         tools.tool_search = file.tool_search.unwrap_or(tools.tool_search);
+        let is_replaced = |name: &Value| file.server_tools.iter().any(|tool| tool.get("name") == Some(name));
+        tools.server_tools.retain(|earlier| !earlier.get("name").is_some_and(is_replaced));
         tools.server_tools.extend(file.server_tools.into_iter().map(Value::Object));
         tools
             .tools

@@ -11,8 +11,19 @@ use crate::session::{Cost, Limit, Spent};
 pub struct Limits {
     model_turns: Option<NonZeroU32>,
     calls: Option<u32>,
-    cost_usd: Option<f64>,
+    cost_usd: Option<Dollars>,
     concurrency: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+struct Dollars(f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
+        if dollars >= 0.0 { Ok(Self(dollars)) } else { Err("a cost cannot be negative") }
+    }
 }
 
 impl Limits {
@@ -37,6 +48,7 @@ impl Limits {
     /// The limit that stands before the next request, if any.
     pub(super) fn before_request(self, spent: &Spent) -> Option<Limit> {
         let turns = (spent.model_turns >= self.model_turns.map_or(25, u32::from)).then_some(Limit::ModelTurns);
-        turns.or((spent.cost >= Cost::from_usd(self.cost_usd.unwrap_or(5.0)).max(Cost(1))).then_some(Limit::Cost))
+        turns.or((spent.cost >= Cost::from_usd(self.cost_usd.map_or(5.0, |limit| limit.0)).max(Cost(1)))
+            .then_some(Limit::Cost))
     }
 }

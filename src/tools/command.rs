@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use super::{BackEnd, MAX_OUTPUT_BYTES, Outcome, process::Program};
 use crate::wire::{CallId, Json, ToolResult};
 
-const MAX_STDERR_BYTES: u64 = 16 << 10;
+const MAX_STDERR_BYTES: usize = 16 << 10;
 /// How long something that the program left behind may keep its output open.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(500);
 
@@ -27,7 +27,7 @@ impl BackEnd for CommandTool {
 
 impl CommandTool {
     async fn run(&self, id: CallId, input: Json) -> io::Result<Outcome> {
-        let (group, mut child) = match self.0.spawn(Some(("CALLSCOPE_CALL_ID", &id.0))) {
+        let (_group, mut child) = match self.0.spawn(Some(("CALLSCOPE_CALL_ID", &id.0))) {
             Ok(spawned) => spawned,
             Err(why) => return Ok(Outcome::error(why)),
         };
@@ -35,25 +35,26 @@ impl CommandTool {
         let (mut stdin, (stdout, stderr)) = pipes.ok_or_else(|| io::Error::other("the tool has no pipes"))?;
         // A tool need not read its input, so a failed write is no error.
         tokio::spawn(async move { stdin.write_all(format!("{}\n", input.get()).as_bytes()).await });
-        let mut output = std::pin::pin!(async { tokio::try_join!(read_stdout(stdout), read_stderr(stderr)) });
-        let (status, (stdout, stderr)) = tokio::select! {
-            output = &mut output => {
-                let output = output?;
-                (child.wait().await?, output)
-            }
-            status = child.wait() => match tokio::time::timeout(STRAGGLER_GRACE, &mut output).await {
-                Ok(output) => (status?, output?),
-                Err(_) => {
-                    drop(group);
-                    (status?, output.await?)
+        let (mut printed, mut complaints) = (Vec::new(), Tail::default());
+        let status = {
+            let reading = async { tokio::try_join!(read_stdout(stdout, &mut printed), complaints.read(stderr)) };
+            let mut reading = std::pin::pin!(reading);
+            tokio::select! {
+                read = &mut reading => {
+                    read?;
+                    child.wait().await?
                 }
-            },
+                status = child.wait() => {
+                    tokio::time::timeout(STRAGGLER_GRACE, reading).await.ok().transpose()?;
+                    status?
+                }
+            }
         };
-        let Ok(stdout) = String::from_utf8(stdout) else {
+        let Ok(stdout) = String::from_utf8(printed) else {
             return Ok(Outcome::lost("The tool's output is not UTF-8 text"));
         };
         let stdout = stdout.strip_suffix('\n').map_or(&*stdout, |text| text.strip_suffix('\r').unwrap_or(text));
-        let said = || [stdout, String::from_utf8_lossy(&stderr).trim()].join("\n").trim().to_owned();
+        let said = || [stdout, complaints.text().trim()].join("\n").trim().to_owned();
         Ok(match status.code() {
             Some(0) => Outcome::Returned(ToolResult::ok(stdout)),
             Some(code) => Outcome::error(
@@ -66,15 +67,32 @@ impl CommandTool {
     }
 }
 
-async fn read_stdout(pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.take(MAX_OUTPUT_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
-    if bytes.len() > MAX_OUTPUT_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+async fn read_stdout(pipe: impl AsyncRead + Unpin, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let mut pipe = pipe.take(MAX_OUTPUT_BYTES as u64 + 1);
+    while pipe.read_buf(bytes).await? > 0 {}
+    if bytes.len() > MAX_OUTPUT_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
 }
 
-async fn read_stderr(mut pipe: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    (&mut pipe).take(MAX_STDERR_BYTES).read_to_end(&mut bytes).await?;
-    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
-    Ok(bytes)
+/// The end of stderr, which is where a traceback is.
+#[derive(Default)]
+struct Tail {
+    bytes: Vec<u8>,
+    is_cut: bool,
+}
+
+impl Tail {
+    async fn read(&mut self, mut pipe: impl AsyncRead + Unpin) -> io::Result<()> {
+        while pipe.read_buf(&mut self.bytes).await? > 0 {
+            let excess = self.bytes.len().saturating_sub(MAX_STDERR_BYTES);
+            self.is_cut |= self.bytes.drain(..excess).len() > 0;
+        }
+        Ok(())
+    }
+
+    fn text(&self) -> String {
+        let text = String::from_utf8_lossy(&self.bytes);
+        // Without the word that was cut, which could be the end of a key.
+        let whole_words = || text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_".contains(c));
+        if self.is_cut { format!("[the start of stderr is left out]\n{}", whole_words()) } else { text.to_string() }
+    }
 }

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError, Weak},
+    time::SystemTime,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -22,8 +23,11 @@ use crate::wire::{CallId, Json, RawExt, ToolResult};
 #[derive(Clone)]
 struct Database {
     path: PathBuf,
-    idle: Arc<Mutex<Vec<Connection>>>,
+    idle: Arc<Mutex<Vec<(Version, Connection)>>>,
 }
+
+/// Tells a file from the one that has taken its place, which an open connection would never see.
+type Version = (Option<SystemTime>, Option<SystemTime>, u64);
 
 /// The tool for a database, with its schema and the output format in the description.
 pub fn tool(name: &str, description: Option<&str>, path: &Path) -> Result<Tool, String> {
@@ -39,7 +43,7 @@ pub fn tool(name: &str, description: Option<&str>, path: &Path) -> Result<Tool, 
     let input = json!({"type": "object", "properties": {"sql": {"type": "string", "description": "One SELECT statement."}}, "required": ["sql"]});
     Ok(Tool {
         source: format!("SQLite {}", path.file_name().unwrap_or_default().display()),
-        back_end: Some(Arc::new(Database { path: path.to_owned(), idle: Arc::new(vec![connection].into()) })),
+        back_end: Some(Arc::new(Database { path: path.to_owned(), idle: Arc::default() })),
         ..Tool::new(name, &description, input)
     })
 }
@@ -85,11 +89,13 @@ impl BackEnd for Database {
 impl Database {
     fn query(&self, sql: &str, wanted: Weak<()>) -> anyhow::Result<String> {
         let pool = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let idle = pool().pop();
+        let file = self.path.metadata()?;
+        let version = (file.created().ok(), file.modified().ok(), file.len());
+        let idle = pool().pop().filter(|(opened, _)| *opened == version).map(|(_, connection)| connection);
         let mut connection = idle.map_or_else(|| connect(&self.path), Ok)?;
         connection.progress_handler(10_000, Some(move || wanted.strong_count() == 0))?;
         let rows = rows_as_json(&connection, sql);
-        pool().push(connection);
+        pool().push((version, connection));
         rows
     }
 }
@@ -97,11 +103,10 @@ impl Database {
 fn rows_as_json(connection: &Connection, sql: &str) -> anyhow::Result<String> {
     let mut statement = connection.prepare(sql)?;
     // A join can give two columns one name, and a JSON parser would keep only the last.
-    let mut taken = HashSet::new();
+    let (real, mut taken) = (statement.column_names().collect::<HashSet<_>>(), HashSet::new());
     let unique = |name: &str| {
-        (1..)
-            .map(|n| if n == 1 { name.to_owned() } else { format!("{name}_{n}") })
-            .find(|name| taken.insert(name.clone()))
+        let numbered = (2..).map(|n| format!("{name}_{n}")).filter(|numbered| !real.contains(&**numbered));
+        std::iter::once(name.to_owned()).chain(numbered).find(|name| taken.insert(name.clone()))
     };
     let keys: Vec<Json> = statement.column_names().filter_map(unique).map(|name| Json::of(&name)).collect();
     let (mut rows, mut out) = (statement.query([])?, b"[".to_vec());
@@ -114,6 +119,11 @@ fn rows_as_json(connection: &Connection, sql: &str) -> anyhow::Result<String> {
             match row.get_ref(column)? {
                 ValueRef::Null => serde_json::to_writer(&mut out, &()),
                 ValueRef::Integer(number) => serde_json::to_writer(&mut out, &number),
+                // As SQLite's own JSON has it. serde_json would write `null`.
+                ValueRef::Real(number) if number.is_infinite() => {
+                    out.extend_from_slice(if number < 0.0 { b"-9e999" } else { b"9e999" });
+                    Ok(())
+                }
                 ValueRef::Real(number) => serde_json::to_writer(&mut out, &number),
                 ValueRef::Text(text) => serde_json::to_writer(&mut out, str::from_utf8(text)?),
                 ValueRef::Blob(bytes) => serde_json::to_writer(&mut out, &BASE64_STANDARD.encode(bytes)),

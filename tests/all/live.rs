@@ -95,6 +95,10 @@ fn a_failing_tool_always_says_something_and_large_output_is_refused_whole() {
     has(&answer_of("yes", ""), "over the limit of 8 MiB");
     has(&answer_of("printf '\\377' ", ""), "not UTF-8");
     assert_eq!(answer_of("sleep 600 & echo quick", ""), "quick");
+    let detached = "python3 -c 'import subprocess; subprocess.Popen([\"sleep\", \"9\"], start_new_session=True)'";
+    assert_eq!(answer_of(&format!("{detached}; echo started"), "timeout = 8"), "started");
+    let noisy = answer_of("seq 99999 >&2; echo the cause >&2; exit 1", "");
+    assert!(noisy.starts_with("[the start of stderr is left out]") && noisy.ends_with("99999\nthe cause"), "{noisy}");
 }
 
 #[test]
@@ -126,7 +130,7 @@ fn sqlite_cannot_write() {
         "PRAGMA user_version = 1",
         "CREATE TEMP TABLE t (a)",
         "SELECT 1; DELETE FROM orders",
-        "SELECT 1 AS a, 2 AS a, x'00' AS b",
+        "SELECT 1 AS a, 2 AS a, x'00' AS a_2, -1e999 AS b",
     ];
     let api = Api::playing(calls(&statements.map(|sql| ("query", json!({"sql": sql})))));
     let home = home(&api, &format!("{ALLOW_ALL}[tools.query]\nsqlite = 'shop.db'"));
@@ -134,8 +138,18 @@ fn sqlite_cannot_write() {
     let before = home.read("shop.db");
     let answer = home.run(&RUN).expect(0).stdout;
     assert_eq!(answer.matches("SQLite (read-only)").count(), 6, "{answer}");
-    has(&answer, r#"[{"a":1,"a_2":2,"b":"AA=="}]"#);
+    has(&answer, r#"[{"a":1,"a_3":2,"a_2":"AA==","b":-9e999}]"#);
     assert!(home.read("shop.db") == before && !home.path("new.db").exists());
+}
+
+#[test]
+fn sqlite_reads_a_file_that_has_taken_the_place_of_its_own() {
+    let count = "print(await query({'sql': 'SELECT count(*) > 0 AS any FROM sqlite_schema'}))";
+    let api = Api::playing(runs(&format!("{count}\nawait replace({{}})\n{count}")));
+    let replace = shell_tool("replace", "mv new.db shop.db");
+    let home = home(&api, &format!("{ALLOW_ALL}[tools.query]\nsqlite = 'shop.db'\n{replace}"));
+    Shop::create_database(&home.write("shop.db", "").path("new.db")).unwrap();
+    has(&home.run(&RUN).expect(0).stdout, "[{\"any\":0}]\n[{\"any\":1}]");
 }
 
 #[test]
@@ -218,6 +232,13 @@ fn settings_that_cannot_work_are_caught_before_the_first_request() {
         ("\n\n[tools.a]\ncomand = ['x']", "c.toml, line 4: unknown field `comand`"),
         ("[[rules]]\ntool = 'a'\ninput = {n = {below = 1}}\nrun = 'allow'", "line 3: unknown test `below`"),
         ("[tools.a]\ncommand = ['x']\nenv = {KEY = '${ANTHROPIC_API_KEY}'}", "tools never get those"),
+        ("\nbetas = ['한']", "line 2: a beta's name"),
+        ("[[rules]]\ntool = 'a'\ninput = {day = 2027-01-02}\nrun = 'deny'", "line 3: JSON has no dates"),
+        ("request.metadata = {at = [10:00:00]}", "line 1: JSON has no dates"),
+        ("limits.cost_usd = nan", "no `nan`"),
+        ("limits.cost_usd = -1", "cannot be negative"),
+        ("[mcp.s]\ncommand = ['x']\ncallers = []", "`callers` is empty"),
+        (&"#".repeat((4 << 20) + 1), "over the limit of 4 MiB"),
     ] {
         has(&home(&api, config).run(&RUN).expect(2).stderr, cause);
     }
@@ -234,6 +255,19 @@ fn a_config_in_the_working_folder_is_only_mentioned() {
     has(&home.run(&["run", "--headless", "--no-save", "Hi"]).expect(0).stderr, "--config callscope.toml");
     assert!(!home.path("started").exists() && !home.path(".local").exists());
     assert_eq!(api.first_request()["system"], "a\n가");
+}
+
+#[test]
+fn a_named_config_replaces_server_tools_by_name_and_adds_betas() {
+    let api = Api::playing(calls(&[]));
+    let config = |uses| {
+        format!(
+            "betas = ['both', 'only{uses}']\nserver_tools = [{{type = 'web_search_20250305', name = 'web_search', max_uses = {uses}}}]"
+        )
+    };
+    home(&api, &config(2)).write(".config/callscope/config.toml", config(1)).run(&RUN).expect(0);
+    assert_eq!(api.first_request()["tools"][1]["max_uses"], 2);
+    assert_eq!(api.first_header("anthropic-beta").unwrap(), "only1,both,only2");
 }
 
 #[test]
