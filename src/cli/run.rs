@@ -17,7 +17,7 @@ use super::{
 use crate::{
     engine::MAIN,
     logs::{Keep, Log},
-    runtime::{ForkPoint, Ledger, Live, fork_records},
+    runtime::{ForkPoint, Ledger, Live, OldPrompt, fork_records},
     session::{Event, Origin},
     ui::Screen,
 };
@@ -85,16 +85,13 @@ pub async fn start_fork(
     config: Config,
     args: &LiveArgs,
 ) -> anyhow::Result<(Live, Option<String>)> {
-    let ((mut records, old_prompt), client) = (fork_records(log, point)?, api_client()?);
+    let old_prompt = if args.headless && prompt.is_none() { OldPrompt::SendAgain } else { OldPrompt::Replace };
+    let ((mut records, old_text), client) = (fork_records(log, point, old_prompt)?, api_client()?);
     let setup = Setup::new(config, Vec::new()).await?;
     let kept = records
         .iter()
         .find_map(|record| if let Event::Settings(settings) = &record.event { Some(&**settings) } else { None });
-    let (prompt, draft) = match prompt {
-        None if args.headless => (old_prompt, None),
-        None => (None, old_prompt),
-        prompt => (prompt, None),
-    };
+    let draft = old_text.filter(|_| prompt.is_none());
     records.extend(setup.opening(setup.settings(args.model.as_deref(), kept), prompt)?);
     let ledger = args.save.ledger(&setup.config, Origin::Fork { of: log.name.clone() }, records, Keep::InMemory)?;
     Ok((setup.into_live(ledger, client), draft))

@@ -53,7 +53,9 @@ impl Turn<'_> {
             !thread.queued.is_empty() && (thread.open_server_calls.is_empty() || thread.phase == Phase::Idle);
         match thread.phase {
             Phase::Idle | Phase::Due | Phase::Failed(_) if may_speak => {
-                self.add_user_message(thread.queued.iter().map(text_block).collect());
+                self.add_user_message(
+                    thread.attached.iter().cloned().chain(thread.queued.iter().map(text_block)).collect(),
+                );
             }
             Phase::Paused if self.session.gates.all_ready() => {
                 self.add_user_message(thread.pending.iter().filter_map(|&call| self.result_block(call)).collect());

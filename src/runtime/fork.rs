@@ -8,8 +8,8 @@ use super::now;
 use crate::{
     engine::MAIN,
     logs::{Keep, Log},
-    session::{BlockIx, Event, GateStep, Ix, MessageId, MessageIx, NewMessage, Record, Session},
-    wire::{Block, CallKind, Kind, Role},
+    session::{BlockIx, Entry, Event, GateStep, Ix, MessageId, MessageIx, NewMessage, Record, Session},
+    wire::{Block, CallKind, Kind, RawExt, Role},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -19,11 +19,22 @@ pub enum ForkPoint {
     Block(BlockIx),
 }
 
-/// The records for the new journal, and the prompt that was there if the fork is at one.
+/// What becomes of the prompt, if the fork is at one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OldPrompt {
+    SendAgain,
+    Replace,
+}
+
+/// The records for the new journal, and the text of a prompt that is replaced.
 ///
 /// What came after the point is copied too, and then forked away. That is how the new session knows
 /// which calls have already run.
-pub fn fork_records(log: &Log, point: &ForkPoint) -> anyhow::Result<(Vec<Record>, Option<String>)> {
+pub fn fork_records(
+    log: &Log,
+    point: &ForkPoint,
+    old_prompt: OldPrompt,
+) -> anyhow::Result<(Vec<Record>, Option<String>)> {
     let (mut session, mut steps, mut named_reply) = (Session::default(), HashMap::<_, Vec<Box<GateStep>>>::new(), None);
     for record in log.records(Keep::InMemory)? {
         let blocks_before = session.blocks.rows().len();
@@ -44,8 +55,14 @@ pub fn fork_records(log: &Log, point: &ForkPoint) -> anyhow::Result<(Vec<Record>
     let block = block.with_context(|| {
         format!("{} has no such point. `callscope calls` lists the ids; `prompt:1` is the first prompt", log.name)
     })?;
-    let (keep, prompt) = last_kept(&session, block);
-    if session.history(keep).first().map_or(prompt.is_none(), |&first| session.messages[first].role != Role::User) {
+    let message = session.blocks[block].message;
+    let replaced = Some(message).filter(|&message| session.is_prompt(message) && old_prompt == OldPrompt::Replace);
+    let keep = match (replaced, named_reply) {
+        (Some(prompt), _) => session.messages[prompt].parent,
+        (None, Some(_)) => session.before_open_code(Some(message)),
+        (None, None) => last_kept(&session, block),
+    };
+    if session.history(keep).first().map_or(replaced.is_none(), |&first| session.messages[first].role != Role::User) {
         bail!("{} does not hold the prompt that its conversation started with, so it cannot be continued", log.name);
     }
 
@@ -71,6 +88,13 @@ pub fn fork_records(log: &Log, point: &ForkPoint) -> anyhow::Result<(Vec<Record>
         }
     }
     events.push(Event::Forked { to: keep.map(id_of) });
+    let (texts, media): (Vec<_>, Vec<_>) = replaced
+        .into_iter()
+        .flat_map(|prompt| session.sendable_blocks(prompt).map(|block| session.body(block)))
+        .partition(|body| body.field("text").is_some());
+    events.extend((!media.is_empty()).then_some(Event::Attached { blocks: media }));
+    let prompt =
+        replaced.map(|_| texts.iter().filter_map(|body| body.text_at("text")).collect::<Vec<_>>().join("\n\n"));
     Ok((events.into_iter().map(|event| Record { at: Some(now()), thread: MAIN, event }).collect(), prompt))
 }
 
@@ -78,23 +102,22 @@ fn find_named(session: &Session, name: &str) -> Option<BlockIx> {
     let Some(number) = name.strip_prefix("prompt:") else {
         return session.find_call(&name.into()).map(|call| session.calls[call].block);
     };
-    let mut prompts = session
-        .messages
-        .indexes()
-        .filter(|&message| session.is_prompt(message) && !session.messages[message].automatic);
+    // Those that a reader sees: a fork also holds the prompts that it has left behind.
+    let entries = session.threads.values().flat_map(|thread| &thread.entries);
+    let shown = entries
+        .filter_map(|entry| if let Entry::Block(block) = entry { Some(session.blocks[*block].message) } else { None });
+    let prompts = BTreeSet::from_iter(shown).into_iter();
+    let mut prompts = prompts.filter(|&message| session.is_prompt(message) && !session.messages[message].automatic);
     session.blocks_of(prompts.nth(number.parse::<usize>().ok()?.checked_sub(1)?)?).next()
 }
 
 /// The last message that stays in history. A container cannot be rewound, so no code may be open there.
-fn last_kept(session: &Session, block: BlockIx) -> (Option<MessageIx>, Option<String>) {
+fn last_kept(session: &Session, block: BlockIx) -> Option<MessageIx> {
     let message = session.blocks[block].message;
     let stored = &session.messages[message];
-    if session.is_prompt(message) {
-        return (stored.parent, Some(session.text_of_run(block)));
-    }
     let is_direct_call = session.blocks[block].kind == Kind::Call(CallKind::Client);
-    if is_direct_call && stored.settled && !stored.left_out {
-        return (Some(message), None);
+    if session.is_prompt(message) || (is_direct_call && stored.settled && !stored.left_out) {
+        return Some(message);
     }
-    (session.before_open_code(Some(message)), None)
+    session.before_open_code(Some(message))
 }

@@ -14,11 +14,11 @@ mod replay;
 
 use std::collections::VecDeque;
 
-pub use fork::{ForkPoint, fork_records};
+pub use fork::{ForkPoint, OldPrompt, fork_records};
 use futures_util::future::LocalBoxFuture;
 pub use ledger::Ledger;
 pub use live::Live;
-pub use lookahead::{Preview, Question, WhatIf};
+pub use lookahead::{Baselines, Preview, Question, WhatIf};
 pub use previews::{Previews, Want};
 pub use proxy::Proxy;
 pub use recording::{Matching, Played, Recording};

@@ -176,8 +176,12 @@ impl Session {
         self.code.get(&code)?.stopped.as_deref()
     }
 
-    pub fn container_of(&self, code: CallIx) -> Option<&str> {
-        self.code.get(&code)?.container.as_deref()
+    /// Many logs do not name the container, and then only going back is known to change it.
+    pub fn may_share_container(&self, code: CallIx, other: CallIx) -> bool {
+        self.code.get(&code).zip(self.code.get(&other)).is_some_and(|(code, other)| {
+            let named = code.container.as_ref().zip(other.container.as_ref());
+            named.map_or(code.restarts == other.restarts, |(name, other)| name == other)
+        })
     }
 
     pub fn source(&self, code: CallIx) -> Source {

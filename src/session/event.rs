@@ -104,6 +104,10 @@ pub enum Event {
         text: String,
     },
     Unqueued,
+    /// The blocks other than text of the prompt that a fork replaces. They go with the next one.
+    Attached {
+        blocks: Vec<Json>,
+    },
     Granted(Grant),
     GrantsRevoked,
     Breakpoint {

@@ -40,6 +40,11 @@ impl Session {
             Event::Gate { call, step } => self.step_gate(id, at, &call, *step),
             Event::Queued { text } => self.thread_mut(id).queued.push(text),
             Event::Unqueued => self.thread_mut(id).queued.clear(),
+            Event::Attached { blocks } => {
+                let note = "The images and documents of that prompt go with your next message.";
+                self.add_notice(id, at, NoticeKind::Note(note.into()));
+                self.thread_mut(id).attached = blocks;
+            }
             Event::Granted(grant) => {
                 self.grants.retain(|old| (&old.tool, &old.code) != (&grant.tool, &grant.code));
                 self.reconsider(|tool, why| tool == grant.tool && !why.is_forced());

@@ -33,6 +33,7 @@ impl Session {
             thread.spent = Spent::default();
             thread.open_server_calls.clear();
             thread.queued.clear();
+            thread.attached.clear();
         }
         self.messages[message].settled = self.thread(id).open_server_calls.is_empty();
         let phase = match new.role {
@@ -169,7 +170,9 @@ impl Session {
             self.totals.programmatic_calls += u64::from(summary.caller.is_some());
         }
         if summary.name.as_deref().is_some_and(Source::is_code_tool) && kind == CallKind::Server {
-            self.code.entry(call).or_default().container = self.thread(thread).container.clone();
+            let place = (self.thread(thread).container.clone(), self.thread(thread).restarts);
+            let code = self.code.entry(call).or_default();
+            (code.container, code.restarts) = place;
         }
         match kind {
             _ if left_out => {}

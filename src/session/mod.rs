@@ -141,6 +141,8 @@ struct CodeBlock {
     stopped: Option<String>,
     abandoned: bool,
     container: Option<String>,
+    /// Its thread's `restarts` when it was written.
+    restarts: u32,
 }
 
 #[derive(Debug)]

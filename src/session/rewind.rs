@@ -55,7 +55,7 @@ impl Session {
         let due = to.is_some_and(|to| self.messages[to].role != Role::Assistant);
         self.set_phase(id, if due { Phase::Due } else { Phase::Idle });
         let thread = self.thread_mut(id);
-        thread.head = to;
+        (thread.head, thread.restarts) = (to, thread.restarts + 1);
         (thread.container, thread.container_expires, thread.paused_at) = (None, None, None);
         (thread.failures, thread.delivery_unknown) = (0, false);
         thread.pending.clear();

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{BlockIx, CallIx, Cost, ExchangeId, Fingerprint, Limit, MessageIx, NoticeIx, Time};
-use crate::wire::{Block, Settings};
+use crate::wire::{Block, Json, Settings};
 
 #[derive(Debug, Default)]
 pub struct Thread {
@@ -22,8 +22,12 @@ pub struct Thread {
     pub container: Option<String>,
     /// By our clock.
     pub container_expires: Option<Time>,
+    /// How often it has gone back, which leaves its container behind.
+    pub restarts: u32,
     pub paused_at: Option<Time>,
     pub queued: Vec<String>,
+    /// Images and documents that go with the next prompt.
+    pub attached: Vec<Json>,
     /// Failed attempts at the current request.
     pub failures: u32,
     /// An attempt at the current request may have reached the API.

@@ -2,7 +2,7 @@
 
 use axum::{http::StatusCode, response::IntoResponse};
 use callscope::demo::Shop;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{
     api::{Api, calls, runs, stream},
@@ -289,8 +289,71 @@ fn a_fork_leaves_the_original_alone_and_repeats_nothing_unasked() {
         &home.run(&["fork", "fork.jsonl", "--at", "prompt:1", "--headless", "--config", "c.toml"]).expect(3).stderr,
         "repeat",
     );
+    fork("prompt:1", &["--session", "other.jsonl", "Otherwise."]).expect(3);
+    home.run(&["fork", "other.jsonl", "--at", "prompt:1", "--headless", "--config", "c.toml"]).expect(3);
+    lacks(api.bodies().last().unwrap(), "Go.");
     has(&fork("nowhere", &[]).expect(2).stderr, "no such point");
     assert_eq!((home.read("s.jsonl"), &*home.read("runs")), (original, "ran\n"));
+}
+
+/// The status of a headless fork of these messages, its stderr, and the history of its first request.
+fn forked(messages: &[Value], more: &[&str]) -> (i32, String, Option<Value>) {
+    let api = crate::proxy::answers_ok();
+    let home = home(&api, ALLOW_ALL);
+    let ran = home
+        .write("log", lines(messages))
+        .run(&[&["fork", "log", "--headless", "--config", "c.toml", "--at"], more].concat());
+    (ran.status, ran.stderr, (!api.bodies().is_empty()).then(|| api.first_request()["messages"].take()))
+}
+
+#[test]
+fn a_fork_at_a_prompt_keeps_its_images_and_documents() {
+    let document = json!({"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Terms"}});
+    for blocks in [
+        vec![text("Read"), document.clone(), text("this.")],
+        vec![document.clone(), text("Why?")],
+        vec![document.clone()],
+    ] {
+        let log = [message("user", &blocks), reply(&[text("No.")], "end_turn")];
+        assert_eq!(forked(&log, &["prompt:1"]).2.unwrap(), json!([log[0]]));
+        assert_eq!(
+            forked(&log, &["prompt:1", "New"]).2.unwrap(),
+            json!([message("user", &[document.clone(), text("New")])])
+        );
+    }
+}
+
+#[test]
+fn a_fork_at_a_response_or_a_direct_call_sends_nothing_that_came_later() {
+    let (prompt, call) = (message("user", &[text("Go.")]), direct("d", "query", json!({})));
+    let log = [
+        prompt,
+        reply(&[call], "tool_use"),
+        message("user", &[result("d", "old")]),
+        reply(&[text("Later.")], "end_turn"),
+    ];
+    assert_eq!(forked(&log, &[log[1]["id"].as_str().unwrap()]).2.unwrap(), json!([log[0]]));
+    let history = forked(&log, &[log[3]["id"].as_str().unwrap()]).2.unwrap();
+    assert_eq!((history.as_array().unwrap().len(), &history[2]), (3, &log[2]));
+    let (status, stderr, sent) = forked(&log, &["d"]);
+    has(&stderr, "whether to send the result of query");
+    assert_eq!((status, sent), (3, None));
+}
+
+#[test]
+fn a_request_that_the_api_would_refuse_is_not_sent() {
+    let answer = || reply(&[text("Yes?")], "end_turn");
+    let log = [
+        message("user", &[text("Go.")]),
+        answer(),
+        message("user", &[result("gone", "1")]),
+        answer(),
+        message("user", &[text("On.")]),
+    ];
+    let (status, stderr, sent) = forked(&log, &["prompt:2"]);
+    has(&stderr, "Not sent");
+    has(&stderr, "unexpected-tool-use-id");
+    assert_eq!((status, sent), (1, None));
 }
 
 #[test]
