@@ -1,6 +1,9 @@
 //! `rerun`.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
@@ -61,12 +64,20 @@ pub fn rerun(args: &RerunArgs) -> Outcome {
     let mut runner = std::cell::LazyCell::new(|| {
         Python::find(config.python.as_deref()).and_then(|python| Runner::confined(&python))
     });
+    // Latest first: a block's run takes in the earlier ones of its container.
+    let mut previews = BTreeMap::new();
+    for code in blocks.into_iter().rev() {
+        if previews.contains_key(&code) {
+            continue;
+        }
+        let answer =
+            |question: Question| Ok(question.answer_all(runner.as_mut().map_err(|why| why.clone())?).collect());
+        let answers = Question::new(&session, code, &what_if).and_then(answer);
+        previews.extend(answers.unwrap_or_else(|why| vec![(code, Preview::none(why))]));
+    }
     print(|out| {
-        blocks.into_iter().try_for_each(|code| {
-            let answer =
-                |question: Question| Ok(question.answer(runner.as_mut().map_err(|why| why.clone())?, &mut None));
-            let preview = Question::new(&session, code, &what_if).and_then(answer).unwrap_or_else(Preview::none);
-            let report = report(&session, code, &preview, !what_if.changed.is_empty());
+        previews.iter().filter(|(code, _)| !session.calls[**code].duplicate).try_for_each(|(code, preview)| {
+            let report = report(&session, *code, preview, !what_if.changed.is_empty());
             if args.json { json_line(out, &report) } else { write_report(out, &report) }
         })
     })

@@ -173,11 +173,12 @@ impl ScriptedApi {
         };
         let source = self.written.lock().unwrap_or_else(PoisonError::into_inner).get(&session.call_id(code)).cloned();
         let source = source.unwrap_or("raise LookupError('this container never had that code')".into());
-        let cell = Cell { code: source, answers: session.children(code).iter().map(answer).collect(), stdout: None };
+        let cell = Cell { code: source, answers: session.children(code).iter().map(answer).collect() };
         let tools =
             request.settings.tools().into_iter().filter_map(|tool| tool.text_at("name").map(String::from)).collect();
         let job = Job { tools, tools_known: true, cells: vec![cell], lost_code: Vec::new() };
-        let Run { end, stdout, calls } = self.runner.wait().lock().unwrap_or_else(PoisonError::into_inner).run(&job);
+        let Run { end, stdout, calls } =
+            self.runner.wait().lock().unwrap_or_else(PoisonError::into_inner).run(&job).remove(0);
         let code = session.call_id(code);
         let stderr = match end {
             End::Paused {} => {

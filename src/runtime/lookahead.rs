@@ -1,7 +1,8 @@
 //! Running a code block again on its results, and deciding whether to believe what it does.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::Range,
     sync::Arc,
 };
 
@@ -20,15 +21,30 @@ pub struct WhatIf {
 }
 
 /// All that a run needs from the session, so that it can be done on another thread.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug)]
 pub struct Question {
+    tools: Vec<String>,
+    tools_known: bool,
+    /// The block that is asked about, after the earlier ones of its container.
+    blocks: Vec<Recorded>,
+}
+
+/// A code block as the log has it.
+#[derive(Debug)]
+struct Recorded {
+    code: CallIx,
     /// On the results that were really sent.
-    recorded: Job,
-    /// The last cell's answers, with waiting and changed results put in.
-    answers: Vec<Answer>,
+    cell: Cell,
+    /// Its answers, with waiting and changed results put in.
+    tried: Vec<Answer>,
     calls: Vec<CallIx>,
     output: Option<CodeOutput>,
+    calls_server_tool: bool,
 }
+
+/// The latest runs on recorded results, which need not be made again while only a what-if changes.
+#[derive(Default)]
+pub struct Baselines(VecDeque<(Job, Vec<Run>)>);
 
 #[derive(Debug, Clone)]
 pub struct Preview {
@@ -39,129 +55,44 @@ pub struct Preview {
     pub as_recorded: bool,
 }
 
-fn cell(session: &Session, code: CallIx) -> Cell {
-    let output = session.output(code);
-    let children = session.children(code);
-    let message_of = |&call: &CallIx| session.blocks[session.calls[call].block].message;
-    let timeout = output
-        .as_ref()
-        .filter(|output| output.timed_out())
-        .and_then(|output| output.stderr.rsplit_once("TimeoutError: "));
-    let answer = |call: &CallIx| {
-        let late = timeout
-            .filter(|_| children.last().map(message_of) == Some(message_of(call)))
-            .map(|(_, text)| text.trim().into());
-        let times_out = late.is_some();
-        let result = late.or_else(|| session.result(*call).map(|result| result.text));
-        Answer { name: session.name(*call).to_owned(), input: session.input(*call), result, times_out }
-    };
-    Cell {
-        code: session.source(code).text,
-        answers: children.iter().map(answer).collect(),
-        stdout: output.as_ref().map(|output| output.stdout.clone()),
-    }
-}
+const SERVER_TOOL: &str = "it calls a server tool, whose result only the container has";
 
-impl Question {
-    /// Fails with the reason why this block can have no preview.
-    pub fn new(session: &Session, code: CallIx, what_if: &WhatIf) -> Result<Self, String> {
-        if session.name(code) != Source::PYTHON_TOOL {
-            return Err("it is not Python, and works on the container's files".into());
-        }
-        let calls = session.children(code).to_vec();
-        if calls.iter().any(|&call| session.calls[call].kind != CallKind::Client) {
-            return Err("it calls a server tool, whose result only the container has".into());
-        }
-        let message = session.blocks[session.calls[code].block].message;
-        let shares_container =
-            |&other: &CallIx| session.container_of(other).zip(session.container_of(code)).is_none_or(|(a, b)| a == b);
-        let blocks = session.history(Some(message)).into_iter().flat_map(|message| session.blocks_of(message));
-        let all_calls: BTreeSet<_> = blocks.filter_map(|block| session.blocks[block].call).collect();
-        let earlier = all_calls
-            .range(..code)
-            .copied()
-            .filter(|&other| session.name(other) == Source::PYTHON_TOOL)
-            .filter(shares_container);
-        let cells: Vec<_> = earlier.chain([code]).map(|code| cell(session, code)).collect();
-
-        let declared = session
-            .thread(session.thread_of(code))
-            .settings
+impl Recorded {
+    fn new(session: &Session, code: CallIx, what_if: &WhatIf) -> Self {
+        let (output, calls) = (session.output(code), session.children(code).to_vec());
+        let message_of = |&call: &CallIx| session.blocks[session.calls[call].block].message;
+        let timeout = output
             .as_ref()
-            .map(|settings| settings.tools())
-            .unwrap_or_default();
-        let from_code = declared
-            .iter()
-            .filter(|tool| is_called_from_code(tool))
-            .filter_map(|tool| tool.text_at("name").map(String::from));
-        let called = cells.iter().flat_map(|cell| &cell.answers).map(|answer| answer.name.clone());
-        let tools = from_code.chain(called).collect::<BTreeSet<_>>().into_iter().collect();
-        // Web tools can be called from code too, and we cannot stand in for them.
-        let tools_known = !declared.is_empty()
-            && !declared.iter().any(|tool| tool.text_at("type").is_some_and(|kind| kind.starts_with("web_")));
-
-        let mut answers = cells.last().map(|cell| cell.answers.clone()).unwrap_or_default();
-        for (answer, call) in answers.iter_mut().zip(&calls) {
+            .filter(|output| output.timed_out())
+            .and_then(|output| output.stderr.rsplit_once("TimeoutError: "));
+        let answer = |call: &CallIx| {
+            let late = timeout
+                .filter(|_| calls.last().map(message_of) == Some(message_of(call)))
+                .map(|(_, text)| text.trim().into());
+            let times_out = late.is_some();
+            let result = late.or_else(|| session.result(*call).map(|result| result.text));
+            Answer { name: session.name(*call).to_owned(), input: session.input(*call), result, times_out }
+        };
+        let cell = Cell { code: session.source(code).text, answers: calls.iter().map(answer).collect() };
+        let mut tried = cell.answers.clone();
+        for (answer, call) in tried.iter_mut().zip(&calls) {
             let waiting = || session.gates.get(*call)?.result().map(|result| result.text.clone());
             answer.times_out &= !what_if.changed.contains_key(call);
             answer.result = what_if.changed.get(call).cloned().or(answer.result.take()).or_else(waiting);
         }
-        let added = what_if.added.iter().cloned();
-        answers.extend(added.map(|(name, input, result)| Answer {
-            name,
-            input,
-            result: Some(result),
-            times_out: false,
-        }));
-        Ok(Self {
-            recorded: Job { tools, tools_known, cells, lost_code: Vec::new() },
-            answers,
-            calls,
-            output: session.output(code),
-        })
-    }
-
-    /// `memo` spares the run on recorded results when only the what-if has changed.
-    pub fn answer(&self, runner: &mut Runner, memo: &mut Option<(Job, Job, Run)>) -> Preview {
-        let (_, job, baseline) = match memo {
-            Some(known) if known.0 == self.recorded => known,
-            _ => {
-                let (job, run) = self.run_recorded(runner);
-                memo.insert((self.recorded.clone(), job, run))
-            }
-        };
-        let run = match self.departure(baseline) {
-            Some(reason) => Run::unsupported(reason),
-            None if job.cells.last().is_some_and(|cell| cell.answers == self.answers) => baseline.clone(),
-            None => {
-                let mut job = job.clone();
-                job.cells.last_mut().into_iter().for_each(|cell| cell.answers.clone_from(&self.answers));
-                runner.run(&job)
-            }
-        };
-        let as_recorded = run.calls.len() == self.calls.len() && self.departure(&run).is_none();
-        Preview { run, calls: self.calls.clone(), as_recorded }
-    }
-
-    /// With the earlier blocks if they can be run, else without, if this one can do without them.
-    fn run_recorded(&self, runner: &mut Runner) -> (Job, Run) {
-        let (mut job, run) = (self.recorded.clone(), runner.run(&self.recorded));
-        if !matches!(run.end, End::Unsupported { .. }) || job.cells.len() == 1 {
-            return (job, run);
-        }
-        job.lost_code = job.cells.drain(..job.cells.len() - 1).map(|cell| cell.code).collect();
-        let alone = runner.run(&job);
-        (job, if matches!(alone.end, End::Unsupported { .. }) { run } else { alone })
+        let calls_server_tool = calls.iter().any(|&call| session.calls[call].kind != CallKind::Client);
+        Self { code, cell, tried, calls, output, calls_server_tool }
     }
 
     /// How a run disagrees with the record, if it does.
     fn departure(&self, run: &Run) -> Option<String> {
         let overlap = run.calls.len().min(self.calls.len());
         let in_step = run.calls[..overlap].iter().all(|call| call.answer.is_some_and(|answer| answer < overlap));
-        let lacks_results = run.calls.iter().filter_map(|call| call.answer).any(|answer| self.was_unanswered(answer));
+        let was_unanswered =
+            |answer| self.cell.answers.get(answer).is_some_and(|answer: &Answer| answer.result.is_none());
         let same_calls = match run.end {
             End::Unsupported { ref reason } => return Some(reason.clone()),
-            End::Paused {} if lacks_results => {
+            End::Paused {} if run.calls.iter().filter_map(|call| call.answer).any(was_unanswered) => {
                 in_step && (self.output.is_none() || run.calls.len() <= self.calls.len())
             }
             End::Paused {} => in_step && self.output.is_none() && run.calls.len() > self.calls.len(),
@@ -178,12 +109,115 @@ impl Question {
         }
     }
 
-    fn was_unanswered(&self, answer: usize) -> bool {
-        self.recorded
-            .cells
-            .last()
-            .and_then(|cell| cell.answers.get(answer))
-            .is_some_and(|answer| answer.result.is_none())
+    fn preview(&self, baseline: &Run, tried: Option<&Run>) -> Preview {
+        let unreached = || Run::unsupported("with the changed result, an earlier code block does not get to its end");
+        let run = match self.calls_server_tool.then(|| SERVER_TOOL.into()).or_else(|| self.departure(baseline)) {
+            Some(reason) => Run::unsupported(reason),
+            None => tried.cloned().unwrap_or_else(unreached),
+        };
+        // The record does not say which exception ended a block, but the baseline does.
+        let ends_alike = baseline.end == (End::Paused {}) || baseline.end == run.end;
+        let as_recorded = ends_alike && run.calls.len() == self.calls.len() && self.departure(&run).is_none();
+        Preview { run, calls: self.calls.clone(), as_recorded }
+    }
+}
+
+impl Baselines {
+    fn run(&mut self, job: &Job, runner: &mut Runner) -> Vec<Run> {
+        if let Some((_, runs)) = self.0.iter().find(|(known, _)| known == job) {
+            return runs.clone();
+        }
+        // A block is run with those before it, and perhaps alone.
+        self.0.truncate(1);
+        self.0.push_front((job.clone(), runner.run(job)));
+        self.0[0].1.clone()
+    }
+}
+
+impl Question {
+    /// Fails with the reason why this block can have no preview.
+    pub fn new(session: &Session, code: CallIx, what_if: &WhatIf) -> Result<Self, String> {
+        if session.name(code) != Source::PYTHON_TOOL {
+            return Err("it is not Python, and works on the container's files".into());
+        }
+        let mut asked = Recorded::new(session, code, what_if);
+        if asked.calls_server_tool {
+            return Err(SERVER_TOOL.into());
+        }
+        let added = |(name, input, result)| Answer { name, input, result: Some(result), times_out: false };
+        asked.tried.extend(what_if.added.iter().cloned().map(added));
+        let message = session.blocks[session.calls[code].block].message;
+        let blocks = session.history(Some(message)).into_iter().flat_map(|message| session.blocks_of(message));
+        let is_earlier = |&other: &CallIx| {
+            other < code && session.name(other) == Source::PYTHON_TOOL && session.may_share_container(other, code)
+        };
+        let earlier: BTreeSet<_> = blocks.filter_map(|block| session.blocks[block].call).filter(is_earlier).collect();
+        let blocks: Vec<_> =
+            earlier.into_iter().map(|earlier| Recorded::new(session, earlier, what_if)).chain([asked]).collect();
+
+        let settings = session.thread(session.thread_of(code)).settings.as_ref();
+        let declared = settings.map(|settings| settings.tools()).unwrap_or_default();
+        let from_code = declared
+            .iter()
+            .filter(|tool| is_called_from_code(tool))
+            .filter_map(|tool| tool.text_at("name").map(String::from));
+        let called = blocks.iter().flat_map(|block| &block.cell.answers).map(|answer| answer.name.clone());
+        let tools = from_code.chain(called).collect::<BTreeSet<_>>().into_iter().collect();
+        // Web tools can be called from code too, and we cannot stand in for them.
+        let tools_known = !declared.is_empty()
+            && !declared.iter().any(|tool| tool.text_at("type").is_some_and(|kind| kind.starts_with("web_")));
+        Ok(Self { tools, tools_known, blocks })
+    }
+
+    pub fn answer(&self, runner: &mut Runner, baselines: &mut Baselines) -> Preview {
+        self.answer_from(self.blocks.len() - 1, runner, baselines).remove(0)
+    }
+
+    /// For the earlier blocks too, which have to be run in any case.
+    pub fn answer_all(&self, runner: &mut Runner) -> impl Iterator<Item = (CallIx, Preview)> {
+        self.blocks.iter().map(|block| block.code).zip(self.answer_from(0, runner, &mut Baselines::default()))
+    }
+
+    /// Each block runs after those before it if they can be run, else alone, if it can do without them.
+    fn answer_from(&self, first: usize, runner: &mut Runner, baselines: &mut Baselines) -> Vec<Preview> {
+        let (recorded, tried) = self.run(0..self.blocks.len(), runner, baselines);
+        let stops = |(block, run): (&Recorded, &Run)| {
+            block.output.is_none() || run.end == (End::Paused {}) || block.departure(run).is_some()
+        };
+        let last_sound =
+            self.blocks.iter().zip(&recorded).position(stops).unwrap_or(usize::MAX).min(recorded.len() - 1);
+        let obstacle = match &recorded[last_sound].end {
+            End::Unsupported { reason } => reason,
+            _ => "an earlier code block ran differently here",
+        };
+        let answer = |(place, block): (usize, &Recorded)| {
+            if place <= last_sound {
+                return block.preview(&recorded[place], tried.get(place));
+            }
+            let (recorded, tried) = self.run(place..place + 1, runner, baselines);
+            match recorded[0].end {
+                End::Unsupported { .. } => Preview::none(obstacle),
+                _ => block.preview(&recorded[0], tried.first()),
+            }
+        };
+        self.blocks.iter().enumerate().skip(first).map(answer).collect()
+    }
+
+    /// The runs of some blocks on the recorded results, and on the ones to try.
+    fn run(&self, places: Range<usize>, runner: &mut Runner, baselines: &mut Baselines) -> (Vec<Run>, Vec<Run>) {
+        let lost_code = self.blocks[..places.start].iter().map(|block| block.cell.code.clone()).collect();
+        let blocks = &self.blocks[places];
+        let cells = blocks.iter().map(|block| block.cell.clone()).collect();
+        let mut job = Job { tools: self.tools.clone(), tools_known: self.tools_known, cells, lost_code };
+        let recorded = baselines.run(&job, runner);
+        let can_be_run = |(_, run): &(&Recorded, &Run)| !matches!(run.end, End::Unsupported { .. });
+        let runnable = blocks.iter().zip(&recorded).take_while(can_be_run).count();
+        if blocks[..runnable].iter().all(|block| block.tried == block.cell.answers) {
+            return (recorded.clone(), recorded);
+        }
+        job.cells.truncate(runnable);
+        job.cells.iter_mut().zip(blocks).for_each(|(cell, block)| cell.answers.clone_from(&block.tried));
+        (recorded, runner.run(&job))
     }
 }
 

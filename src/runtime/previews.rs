@@ -4,7 +4,7 @@ use std::sync::mpsc::{Sender, channel};
 
 use tokio::sync::mpsc;
 
-use super::{Preview, Question, WhatIf};
+use super::{Baselines, Preview, Question, WhatIf};
 use crate::{
     sandbox::{Python, Runner},
     session::{CallIx, Session},
@@ -81,12 +81,12 @@ impl Previews {
 fn start_worker(python: Option<String>) -> (Sender<Question>, mpsc::UnboundedReceiver<Preview>) {
     let ((asker, questions), (answers, receiver)) = (channel::<Question>(), mpsc::unbounded_channel());
     std::thread::spawn(move || {
-        let (mut runner, mut memo) =
-            (Python::find(python.as_deref()).and_then(|python| Runner::confined(&python)), None);
+        let (mut runner, mut baselines) =
+            (Python::find(python.as_deref()).and_then(|python| Runner::confined(&python)), Baselines::default());
         questions.into_iter().try_for_each(|question| {
             let preview = runner
                 .as_mut()
-                .map_or_else(|why| Preview::none(why.as_str()), |runner| question.answer(runner, &mut memo));
+                .map_or_else(|why| Preview::none(why.as_str()), |runner| question.answer(runner, &mut baselines));
             answers.send(preview).map_err(drop)
         })
     });

@@ -11,7 +11,7 @@ pub struct Job {
     pub tools: Vec<String>,
     /// If not, an undefined name may be a tool that the log never mentions.
     pub tools_known: bool,
-    /// The last is the one of interest. Those before it set up the container's variables.
+    /// They run in order and share their variables, until one pauses or cannot be run.
     pub cells: Vec<Cell>,
     /// Earlier code that could not be run, and that the last cell must not depend on.
     pub lost_code: Vec<String>,
@@ -22,8 +22,6 @@ pub struct Cell {
     pub code: String,
     /// Equal calls get theirs in this order.
     pub answers: Vec<Answer>,
-    /// What it printed in the container, if that is known.
-    pub stdout: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -90,8 +90,10 @@ impl Runner {
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.stderr(Stdio::null());
         // Opened now, because under Landlock it no longer can be.
-        command.stderr(std::fs::OpenOptions::new().write(true).open("/dev/null").map_or(Stdio::null(), Stdio::from));
+        #[cfg(target_os = "linux")]
+        std::fs::OpenOptions::new().write(true).open("/dev/null").into_iter().for_each(|null| _ = command.stderr(null));
         command
     }
 
@@ -106,8 +108,10 @@ impl Runner {
     fn self_test(&mut self) -> io::Result<()> {
         let (scratch, listener) = (tempfile::NamedTempFile::new()?, TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?);
         let port = listener.local_addr()?.port();
-        let mut attempt =
-            |attempt| self.ask(&json!({"attempt": attempt, "path": scratch.path(), "port": port})).map(|run| run.end);
+        let mut attempt = |attempt| {
+            self.ask(&json!({"attempt": attempt, "path": scratch.path(), "port": port}))
+                .map(|mut runs| runs.remove(0).end)
+        };
         if let End::Unsupported { reason } = attempt("nothing")? {
             return Err(io::Error::other(reason));
         }
@@ -119,16 +123,16 @@ impl Runner {
         Ok(())
     }
 
-    /// Blocks for as long as the job runs, which is five seconds at most.
-    pub fn run(&mut self, job: &Job) -> Run {
-        self.ask(job).unwrap_or_else(|error| Run::unsupported(format!("the Python runner failed ({error})")))
+    /// A run for each cell that was reached, so at least one. Blocks for five seconds at most.
+    pub fn run(&mut self, job: &Job) -> Vec<Run> {
+        self.ask(job).unwrap_or_else(|error| vec![Run::unsupported(format!("the Python runner failed ({error})"))])
     }
 
     fn write(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.jobs.write_all((serde_json::to_string(message)? + "\n").as_bytes())
     }
 
-    fn ask(&mut self, job: &impl Serialize) -> io::Result<Run> {
+    fn ask(&mut self, job: &impl Serialize) -> io::Result<Vec<Run>> {
         self.write(job)?;
         let mut report = Vec::new();
         match self.reports.read_until(b'\n', &mut report)? {

@@ -2,6 +2,7 @@
 
 use callscope::{
     demo::BUNDLED,
+    engine::{Command, Input, MAIN},
     runtime::{Preview, Question, WhatIf},
     sandbox::{End, Runner},
 };
@@ -18,7 +19,7 @@ fn preview_of(runner: &mut Runner, messages: &[Value]) -> Preview {
     let tools = json!([{"name": "query", "allowed_callers": ["code_execution_20260120"]}]);
     let session = load(&json!({"tools": tools, "messages": messages}).to_string());
     let code = session.calls.indexes().rfind(|&call| session.is_code(call)).unwrap();
-    Question::new(&session, code, &WhatIf::default()).unwrap().answer(runner, &mut None)
+    Question::new(&session, code, &WhatIf::default()).unwrap().answer(runner, &mut Default::default())
 }
 
 fn preview(runner: &mut Runner, source: &str) -> Preview {
@@ -56,6 +57,11 @@ fn runaway_programs_cost_only_the_child() {
     for (source, reason) in [
         ("while True: pass", "seconds"),
         (&*caught("x = bytearray(1 << 40)"), "memory"),
+        ("import contextlib\nwith contextlib.suppress(Exception): bytearray(1 << 40)", "memory"),
+        (
+            "import asyncio\nasync def big(): bytearray(1 << 40)\nawait asyncio.gather(big(), return_exceptions=True)",
+            "memory",
+        ),
         ("while True: print('x' * 9999)", "too much output"),
     ] {
         has(preview(&mut runner, source).refusal().unwrap(), reason);
@@ -82,6 +88,18 @@ fn what_differs_from_the_container_gets_no_preview_even_when_caught() {
         ("import asyncio; await asyncio.wait_for(query({}), 5)", "timing"),
         ("import threading; threading.Thread().start()", "threads"),
         ("json.dumps(1)", "json"),
+        ("k = {'a': 1, 'b': 2, 'c': 3}.keys(); k -= {'a'}; print(k)", "order of a set"),
+        (
+            "import functools, operator; print(functools.reduce(operator.and_, [{'a': 1, 'b': 2}.keys()] * 2))",
+            "order of a set",
+        ),
+        ("m = {'a': 8, 'b': 16}; list(set(m[k] for k in set(m)))", "order of a set"),
+        ("m = {'a': 8, 'b': 16}; s = set(); s |= {m[k] for k in set(m)}; list(set(s))", "order of a set"),
+        ("import pprint; pprint.pprint(set(range(30)))", "pretty-prints"),
+        ("import sqlite3; sqlite3.connect(':memory:').execute('SELECT abs(random()) % 9')", "randomness"),
+        ("import sqlite3; sqlite3.connect(':memory:').execute('SELECT datetime()')", "clock"),
+        ("import sys; sys.stdout.buffer.write(b'x')", "buffer"),
+        ("import sys; sys.stdout.reconfigure(encoding='latin-1')", "encoded"),
     ] {
         has(preview(&mut runner, &caught(statement)).refusal().unwrap_or(statement), reason);
     }
@@ -94,6 +112,12 @@ fn what_is_the_same_everywhere_gets_one() {
     let run = preview(&mut runner, source).run;
     assert_eq!(run.stdout, "['a', 'b', 'c'] 3 True {1, 2} True 17\n");
     assert_eq!(run.end, End::Raised { error: "ZeroDivisionError: division by zero".into(), line: Some(5) });
+    let source = "import sys\nsys.stdout.reconfigure(encoding='UTF8')\nimport builtins\n\
+        print(sys.stdout.encoding, max.__name__, any, {builtins.max: 'known'}[max], frozenset([1]), set([9, 1]))";
+    assert_eq!(
+        preview(&mut runner, source).run.stdout,
+        "utf-8 max <built-in function any> known frozenset({1}) {9, 1}\n"
+    );
 }
 
 #[test]
@@ -109,6 +133,58 @@ fn a_preview_settles_lines_carries_variables_and_must_match_the_record() {
     assert_eq!(preview_of(&mut runner, &blocks("n = 2", json!({}))).run.calls[0].line, Some(2));
     has(preview_of(&mut runner, &blocks("n = 2", json!({"other": 1}))).refusal().unwrap(), "other calls");
     has(preview_of(&mut runner, &blocks("import time; n = time.time()", json!({}))).refusal().unwrap(), "clock");
+}
+
+#[test]
+fn a_block_does_without_lost_code_only_if_that_cannot_have_changed_it() {
+    let mut runner = runner();
+    let mut after = |lost: &str| {
+        let lost = format!("import not_installed\n{lost}");
+        let blocks = [code("s1", &lost), output("s1", "", "", 0), code("s2", "print(pow(3, 2))")];
+        preview_of(&mut runner, &[message("assistant", &blocks)]).run.stdout
+    };
+    assert_eq!(after("print(pow(1, 1))"), "9\n");
+    for lost in ["from math import pow", "from math import *", "def pow(a, b): pass", "a, pow = 1, max"] {
+        assert_eq!(after(lost), "", "{lost}");
+    }
+}
+
+#[test]
+fn variables_stay_behind_when_a_session_goes_back() {
+    let mut rig = rig::Rig::new("");
+    rig.reply(&[code("s1", "x = 'old'"), output("s1", "", "", 0), text("Done.")]);
+    rig.note(callscope::session::Event::Rewound {
+        to: rig.session.message_ids().remove(&rig.session.thread(MAIN).head.unwrap()),
+    });
+    rig.input(Input::Operator(Command::Say("On.".into()))).unwrap();
+    let source = "try: x\nexcept NameError: x = 'fresh'\nprint(x)\nawait query({})";
+    rig.reply(&[code("s2", source), from_code("s2", "t", "query", json!({}))]);
+    let question = Question::new(&rig.session, rig.session.find_call(&"s2".into()).unwrap(), &WhatIf::default());
+    lacks(&question.unwrap().answer(&mut runner(), &mut Default::default()).run.stdout, "old");
+}
+
+#[test]
+fn a_changed_result_reaches_later_blocks_and_another_error_is_a_change() {
+    let first = [code("s1", "n = int(await query({}))"), from_code("s1", "t", "query", json!({}))];
+    let later = [output("s1", "", "", 0), code("s2", "print(n * 100)"), output("s2", "100\n", "", 0)];
+    let last = [
+        code("s3", "1 / (n - 1)\nn['key']"),
+        output("s3", "", "ZeroDivisionError", 1),
+        code("s4", "print(1)"),
+        output("s4", "1\n", "", 0),
+    ];
+    let log = [
+        message("assistant", &first),
+        message("user", &[result("t", "1")]),
+        message("assistant", &[&later[..], &last].concat()),
+    ];
+    let home = Home::new();
+    let reports = home.write("log", lines(&log)).run(&["rerun", "--json", "log", "--set", "t=7"]).expect(0).json();
+    let verdicts: Vec<_> = reports.iter().map(|report| report["verdict"].as_str().unwrap()).collect();
+    assert_eq!(
+        (verdicts, &reports[1]["stdout"]),
+        (vec!["reproduced", "changed", "changed", "reproduced"], &json!("700\n"))
+    );
 }
 
 #[test]

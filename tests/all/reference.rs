@@ -296,7 +296,8 @@ fn previews_come_true(journal: &Path, runner: &mut Runner) -> Result<(), String>
         // Just before results are sent, they all wait at the send gate.
         let sends = matches!(&record.event, Event::Message(message) if message.role == Role::User);
         if let Some(&code) = session.thread(ThreadId(0)).open_server_calls.last().filter(|_| sends) {
-            let preview = Question::new(&session, code, &WhatIf::default()).unwrap().answer(runner, &mut None);
+            let preview =
+                Question::new(&session, code, &WhatIf::default()).unwrap().answer(runner, &mut Default::default());
             let (known, output) = (session.children(code).len(), whole.output(code).unwrap());
             let message_of = |call| whole.blocks[whole.calls[call].block].message;
             let later = &whole.children(code)[known..];

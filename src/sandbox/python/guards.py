@@ -10,6 +10,7 @@ import _thread
 import ast
 import asyncio
 import builtins
+import contextlib
 import ctypes
 import datetime
 import gc
@@ -32,6 +33,9 @@ MACHINE = "it looks at the machine that it runs on"
 TIMING = "the order in which its tasks finish depends on timing"
 INSTALLATION = tuple(os.path.join(path, "") for path in sys.path if path)
 ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
+SQL_CLOCK = (
+    r"(?i)current_(date|time)|(?<![.\w])((date|time|datetime|julianday|unixepoch)\s*\(\s*\)|strftime\s*\([^,()]*\))"
+)
 REFUSED_EVENTS = ("socket.", "subprocess.", "os.", "shutil.", "ctypes.", "tempfile.", "builtins.input")
 OTHER_PYTHON = f"this is Python {sys.version_info[0]}.{sys.version_info[1]}, and the container has 3.11"
 #: Errors about the data, which no change to the language or its library brings about.
@@ -43,6 +47,8 @@ class State:
     is_containers_python = sys.version_info[:2] == (3, 11)
     #: Modules read clocks and files as they load, and that is not the program's doing.
     importing = 0
+    #: Those that the code so far has named, of the ones that read the clock from C.
+    libraries: set[str] = set()  # noqa: RUF012
     #: Generators that nobody seeded, each with a way to read its state and what that was.
     unseeded: dict[str, tuple[Callable[[], object], object]] = {}  # noqa: RUF012
 
@@ -59,16 +65,34 @@ def trip(reason: str) -> None:
         give_up(reason)
 
 
+def stand_in(real: Callable[..., Any], replacement: Callable[..., Any]) -> Any:
+    class StandIn:
+        """Passes for the real one with libraries that know `max` by sight. A function would also turn into a method."""
+
+        __call__ = staticmethod(replacement)
+
+        def __getattr__(self, name: str) -> object:
+            return getattr(real, name)
+
+        def __eq__(self, other: object) -> bool:
+            return other is self or other is real
+
+        def __hash__(self) -> int:
+            return hash(real)
+
+        def __repr__(self) -> str:
+            return repr(real)
+
+    return StandIn()
+
+
 def guarded(real: Callable[..., Any], reason: str, when: Callable[..., bool] = lambda *_, **__: True) -> Any:
-    class Guard:
-        """Not a function, which would turn into a method when a class stores it."""
+    def check(*arguments: object, **keywords: object) -> object:
+        if State.stop and when(*arguments, **keywords):
+            trip(reason)
+        return real(*arguments, **keywords)
 
-        def __call__(self, *arguments: object, **keywords: object) -> object:
-            if State.stop and when(*arguments, **keywords):
-                trip(reason)
-            return real(*arguments, **keywords)
-
-    return Guard()
+    return stand_in(real, check)
 
 
 def guard(owner: object, names: str, reason: str, when: Callable[..., bool] = lambda *_, **__: True) -> None:
@@ -170,26 +194,40 @@ def check_randomness() -> None:
         give_up(RANDOMNESS)
 
 
-def arm(stop: Callable[[str], NoReturn], sources: list[str]) -> None:
+def arm(stop: Callable[[str], NoReturn]) -> None:
     watch_generator(random, random.getstate)
     if numpy_random := sys.modules.get("numpy.random"):
         watch_generator(numpy_random, lambda: (numpy_random.get_state()[1].tobytes(), numpy_random.get_state()[2:]))
     time.sleep = lambda _: None
+    suppress = contextlib.suppress.__exit__
+
+    def checked_suppress(self: Any, kind: Any, error: BaseException | None, trace: Any) -> bool:
+        if not State.importing and sys._getframe(1).f_code.co_filename == FILE:
+            check_exception(error)
+        return suppress(self, kind, error, trace)
+
+    contextlib.suppress.__exit__ = checked_suppress  # type: ignore[method-assign]
     sys.addaudithook(audit)
     State.stop = stop
-    for source in sources:
-        # These reach the machine from C, where no guard can see them.
-        if re.search(r"""\b(numpy|pandas|sqlite3)\b""", source) and re.search(
-            r"""(?i)['"](now|today)['"]|current_(date|time)|random\(\)\s*(limit|['"])""", source
-        ):
+
+
+def check_source(source: str) -> None:
+    """For what reaches the machine from C, where no guard can see it."""
+    State.libraries.update(re.findall(r"\b(?:numpy|pandas|sqlite3)\b", source))
+    if State.libraries and re.search(r"""(?i)['"](now|today)['"]""", source):
+        give_up(CLOCK)
+    if "sqlite3" in State.libraries:
+        if re.search(r"(?i)(?<![.\w])random(blob)?\s*\(", source):
+            give_up(RANDOMNESS)
+        if re.search(SQL_CLOCK, source):
             give_up(CLOCK)
-        if re.search(
-            r"\b(environ|getenv|__version__|sys\.(version|platform|path|argv|executable|modules|stdin|getsizeof)|platform\.\w+\(|traceback\.)",
-            source,
-        ):
-            give_up(MACHINE)
-        if not State.is_containers_python and (used := re.search(r"\b(?:import|from) (calendar|enum)\b", source)):
-            give_up(f"{used[1]} prints differently between versions; {OTHER_PYTHON}")
+    if re.search(
+        r"\b(environ|getenv|__version__|sys\.(version|platform|path|argv|executable|modules|stdin|getsizeof)|platform\.\w+\(|traceback\.)",
+        source,
+    ):
+        give_up(MACHINE)
+    if not State.is_containers_python and (used := re.search(r"\b(?:import|from) (calendar|enum)\b", source)):
+        give_up(f"{used[1]} prints differently between versions; {OTHER_PYTHON}")
 
 
 def check_text(text: str) -> None:
@@ -221,16 +259,29 @@ def check_exception(error: BaseException | None) -> None:
         check_exception(inner)
 
 
+def names_bound(source: str) -> set[str]:
+    def name_of(node: ast.AST) -> str:
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            return node.id
+        return getattr(node, "asname", None) or getattr(node, "name", None) or ""
+
+    try:
+        return set(map(name_of, ast.walk(ast.parse(source))))
+    except SyntaxError:
+        return set()
+
+
 def check_lost_code(lost: list[str], code: str) -> None:
     """Earlier blocks could not be run, so whatever they may have changed is out of bounds."""
+    built_in = set(re.findall(r"\w+", code)) & vars(builtins).keys()
     for source in lost:
         if re.search(
             r"getcontext|set_option|\.options\.|set_printoptions|setlocale|setrecursionlimit|sys\.stdout\s*=", source
         ):
             give_up("an earlier code block changed settings, and cannot be run here")
-        for name in set(re.findall(r"\b(\w+)\s*=[^=]", source)) & vars(builtins).keys():
-            if re.search(rf"(?m)^\s*{name}\s*=", source) and re.search(rf"\b{name}\b", code):
-                give_up(f"`{name}` comes from an earlier code block that cannot be run here")
+        bound = names_bound(source)
+        for name in sorted(built_in if "*" in bound else built_in & bound):
+            give_up(f"`{name}` may come from an earlier code block that cannot be run here")
     if lost and re.search(r"\b(globals|locals|vars|dir)\(\)", code):
         give_up("it looks for variables of an earlier code block that cannot be run here")
 
@@ -254,4 +305,4 @@ BUILTINS: dict[str, object] = {
     "__caught__": lambda: check_exception(sys.exc_info()[1]),
     "id": guarded(id, "it uses a memory address"),
     "hash": guarded(hash, "it uses a hash, which differs from run to run", lambda value: not isinstance(value, int)),
-} | ({"sum": checked_sum} if sys.version_info >= (3, 12) else {})
+} | ({"sum": stand_in(sum, checked_sum)} if sys.version_info >= (3, 12) else {})

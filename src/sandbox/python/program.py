@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import asyncio
 import builtins
+import codecs
 import io
 import json
 import sys
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Callable, Coroutine
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import guards
 import sets
@@ -30,6 +31,20 @@ def identity(name: str, arguments: object) -> str:
 
 
 class Output(io.StringIO):
+    encoding = "utf-8"
+
+    def reconfigure(self, *, encoding: str = "utf-8", **options: object) -> None:
+        if codecs.lookup(encoding).name != "utf-8" or options.keys() - {"line_buffering", "write_through"}:
+            guards.give_up("it changes how its output is encoded")
+
+    def fileno(self) -> NoReturn:
+        guards.give_up(guards.FILES)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name in ("buffer", "name", "mode", "write_through"):
+            guards.give_up(f"it uses its output's `{name}`")
+        raise AttributeError(name)
+
     def write(self, text: str) -> int:
         if self.tell() + len(text) > OUTPUT_CHARS:
             guards.give_up("it made too much output")
@@ -83,9 +98,14 @@ class Cell:
 
     def outcome(self, end: Json) -> Json:
         guards.check_randomness()
+        # `gather` can hand the program an exception as a value, with no `except` to see it.
+        while Loop.tasks:
+            if (task := Loop.tasks.pop()).done() and not task.cancelled():
+                guards.check_exception(task.exception())
         return {"end": end, "stdout": self.stdout.getvalue(), "calls": self.calls}
 
     def run(self, variables: Json) -> Json:
+        guards.check_source(self.spec["code"])
         sys.stdout, sys.stderr = self.stdout, Output()
         try:
             tree = ast.fix_missing_locations(guards.Watch().visit(sets.rewrite(ast.parse(self.spec["code"], FILE))))
@@ -112,10 +132,15 @@ class Loop(asyncio.BaseEventLoop):
     """An event loop with no clock and no I/O. When it would wait, the program has paused."""
 
     pause: Callable[[], None]
+    tasks: ClassVar[list[asyncio.Task[Any]]] = []
 
     def __init__(self) -> None:
         super().__init__()
         self._selector = self
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        Loop.tasks.append(super().create_task(coro, **options))
+        return Loop.tasks[-1]
 
     def select(self, timeout: float | None) -> list[object]:
         if timeout is None:
@@ -155,7 +180,8 @@ class Builtins(dict[str, Any]):
         raise KeyError(name)
 
 
-def run(job: Json, report: Callable[[Json], NoReturn]) -> Json:
+def run(job: Json, tell: Callable[[Json], None], report: Callable[[Json], NoReturn]) -> Json:
+    """`tell` gets the outcome of each cell but the last. `report` gets one that ends the run early."""
     current: list[Cell] = []
 
     def tool(name: str) -> Callable[..., Coroutine[Any, Any, str]]:
@@ -176,17 +202,15 @@ def run(job: Json, report: Callable[[Json], NoReturn]) -> Json:
     asyncio.get_event_loop_policy()._loop_factory = Loop  # type: ignore[attr-defined]
     asyncio.sleep = sleep  # type: ignore[assignment]
     Loop.pause = lambda: current[-1].pause()
-    guards.arm(lambda reason: report(unsupported(reason)), [cell["code"] for cell in job["cells"]])
+    sets.install()
+    guards.arm(lambda reason: report(unsupported(reason)))
     guards.check_lost_code(job["lost_code"], job["cells"][-1]["code"])
 
-    def diverged(_: Json) -> NoReturn:
-        guards.give_up("an earlier code block ran differently here")
+    def run_cell(spec: Json) -> Json:
+        current.append(Cell(spec, report))
+        return current[-1].run(variables)
 
     *earlier, last = job["cells"]
     for spec in earlier:
-        current.append(Cell(spec, diverged))
-        outcome = current[-1].run(variables)
-        if outcome["stdout"] != spec["stdout"] or len(outcome["calls"]) != len(spec["answers"]):
-            diverged(outcome)
-    current.append(Cell(last, report))
-    return current[-1].run(variables)
+        tell(run_cell(spec))
+    return run_cell(last)

@@ -70,24 +70,28 @@ def try_escape(probe: Json) -> Json:
 
 
 def child(job: Json, setup: Json, pipe: int) -> NoReturn:
-    def report(outcome: Json) -> NoReturn:
-        data = memoryview(json.dumps(outcome).encode())
+    def tell(outcome: Json, end: str = "\n") -> None:
+        data = memoryview((json.dumps(outcome) + end).encode())
         while data:
             data = data[os.write(pipe, data) :]
+
+    def report(outcome: Json) -> NoReturn:
+        # Only the last outcome has no line feed.
+        tell(outcome, end="")
         os._exit(0)
 
     try:
         os.closerange(0, pipe)
         confine(setup)
-        report(try_escape(job) if "attempt" in job else program.run(job, report))
+        report(try_escape(job) if "attempt" in job else program.run(job, tell, report))
     except BaseException as error:  # noqa: BLE001 - a child must never return into the loop
         report(program.unsupported(f"the preview itself failed ({error!r})"))
     finally:
         os._exit(1)
 
 
-def collect(pid: int, pipe: int) -> bytes:
-    """The child's report, or one that says why there is none."""
+def collect(pid: int, pipe: int) -> list[bytes]:
+    """The child's outcomes. If it did not get to its last, that one says why."""
     data, deadline, why = bytearray(), monotonic() + SECONDS, ""
     while not why:
         if not select.select([pipe], [], [], max(0, deadline - monotonic()))[0]:
@@ -99,11 +103,12 @@ def collect(pid: int, pipe: int) -> bytes:
         else:
             break
     os.kill(pid, signal.SIGKILL)
-    if data and not why:
-        return bytes(data).replace(b"\n", b" ")
-    if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGSYS:
-        why = "it needs the network, a process or something else that the sandbox refuses"
-    return json.dumps(program.unsupported(why or "it crashed in the sandbox")).encode()
+    *earlier, last = bytes(data).split(b"\n")
+    if why or not last:
+        if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGSYS:
+            why = "it needs the network, a process or something else that the sandbox refuses"
+        last = json.dumps(program.unsupported(why or "it crashed in the sandbox")).encode()
+    return [*earlier, last]
 
 
 def preload(names: list[str]) -> None:
@@ -124,7 +129,7 @@ def main(setup: Json) -> None:
         if not (pid := os.fork()):
             child(job, setup, writing)
         os.close(writing)
-        sys.stdout.buffer.write(collect(pid, reading) + b"\n")
+        sys.stdout.buffer.write(b"[" + b",".join(collect(pid, reading)) + b"]\n")
         sys.stdout.buffer.flush()
         os.close(reading)
         with contextlib.suppress(ChildProcessError):

@@ -8,6 +8,8 @@ walked, unless the walk cannot show the order.
 from __future__ import annotations
 
 import ast
+import functools
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,8 +17,10 @@ import guards
 
 PURE = {"len", "str", "int", "float", "abs", "round", "tuple", "bool", "isinstance"}
 ORDER_BLIND = {"sorted", "set", "frozenset", "any", "all", "min", "max"}
+SET_OPERATORS = (ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor)
 OPERATORS = "__or__ __and__ __sub__ __xor__ __ror__ __rand__ __rsub__ __rxor__"
 COMBINERS = f"{OPERATORS} union intersection difference symmetric_difference copy"
+UPDATERS = "__init__ __ior__ __ixor__ update symmetric_difference_update"
 
 
 def members(values: Any) -> Any:
@@ -40,6 +44,13 @@ def tracked(values: Any) -> Any:
     return copy
 
 
+def unordered(values: Any) -> Any:
+    """A set that was filled by walking another, so that even its integers lie in no known order."""
+    if type(values) in TRACKED.values():
+        values.copied = True
+    return values
+
+
 def make_tracked(base: Any) -> Any:
     class Kind(type):
         def __instancecheck__(cls, value: object) -> bool:
@@ -55,11 +66,21 @@ def make_tracked(base: Any) -> Any:
     def combining(name: str) -> Callable[..., object]:
         return lambda self, *others: tracked(getattr(base, name)(self, *others))
 
+    def updating(name: str) -> Callable[..., object]:
+        def method(self: Any, *others: Any) -> object:
+            self.copied |= any(type(other) in TRACKED.values() and other.copied for other in others)
+            return getattr(base, name)(self, *others) if base is set else None
+
+        return method
+
     def show(self: Any) -> str:
+        if sys._getframe(1).f_globals.get("__name__") == "pprint":
+            guards.give_up("it pretty-prints a set, which is laid out differently here")
         inner = ", ".join(map(repr, self))
         return f"{{{inner}}}" if self and base is set else f"{base.__name__}({inner and f'{{{inner}}}'})"
 
     methods: dict[str, object] = {name: combining(name) for name in COMBINERS.split()}
+    methods |= {name: updating(name) for name in UPDATERS.split() if hasattr(base, name)}
     methods |= {name: ordered(name) for name in ("__iter__", "pop") if hasattr(base, name)}
     return Kind(
         base.__name__, (base,), methods | {"__repr__": show, "__module__": "builtins", "base": base, "copied": False}
@@ -121,7 +142,14 @@ class Rewrite(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
         # The keys of a dict combine into a plain set.
-        return call("__tracked__", node) if isinstance(node.op, (ast.Sub, ast.BitOr, ast.BitAnd, ast.BitXor)) else node
+        return call("__tracked__", node) if isinstance(node.op, SET_OPERATORS) else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.AST]:
+        self.generic_visit(node)
+        if not (isinstance(node.op, SET_OPERATORS) and isinstance(node.target, ast.Name)):
+            return node
+        again = ast.Assign([node.target], call("__tracked__", ast.Name(node.target.id, ast.Load())))
+        return [node, ast.copy_location(again, node)]
 
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
         return node
@@ -132,6 +160,8 @@ class Rewrite(ast.NodeTransformer):
             counts = name == "sum" and isinstance(inner.elt, ast.Constant)
             if counts or (name in ORDER_BLIND and all(word.arg != "key" for word in node.keywords)):
                 ignore_order(inner)
+            if name in ("set", "frozenset"):
+                return call("__unordered__", self.generic_visit(node))  # type: ignore[arg-type]
         return self.generic_visit(node)
 
 
@@ -144,7 +174,19 @@ BUILTINS: dict[str, object] = {
     "set": TRACKED[set],
     "frozenset": TRACKED[frozenset],
     "__tracked__": tracked,
+    "__unordered__": unordered,
     "__members__": members,
-    **{real.__name__: ranking(real) for real in (sorted, min, max)},
-    **{real.__name__: blind(real) for real in (any, all)},
+    **{real.__name__: guards.stand_in(real, ranking(real)) for real in (sorted, min, max)},
+    **{real.__name__: guards.stand_in(real, blind(real)) for real in (any, all)},
 }
+
+
+def install() -> None:
+    """`reduce` combines the keys of dicts out of sight of the rewrite."""
+    real: Any = functools.reduce
+
+    def reduce(*arguments: object) -> object:
+        result = real(*arguments)
+        return tracked(result) if sys._getframe(1).f_code.co_filename == guards.FILE else result
+
+    functools.reduce = guards.stand_in(real, reduce)
