@@ -34,7 +34,7 @@ pub fn write_transcript(path: &Path, bytes: u64) {
         let uuid =
             |number: u64| format!("{:08x}-7c1e-4b5a-9d3f-{number:012x}", number.wrapping_mul(2_654_435_761) as u32);
         let envelope = json!({"parentUuid": uuid(number - 1), "uuid": uuid(number), "sessionId": uuid(0), "isSidechain": false, "userType": "external", "cwd": "/home/user/project",
-            "version": "2.1.114", "gitBranch": "main", "timestamp": jiff::Timestamp::from_millisecond(1_798_000_000_123 + number as i64 * 1500).unwrap(), "toolUseResult": extra});
+            "version": "2.1.114", "gitBranch": "main", "timestamp": jiff::Timestamp::from_millisecond(1_798_000_000_123 + number as i64 * 1500).unwrap().to_string(), "toolUseResult": extra});
         line.as_object_mut()
             .unwrap()
             .extend(envelope.as_object().unwrap().clone().into_iter().filter(|(_, value)| !value.is_null()));

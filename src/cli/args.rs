@@ -2,9 +2,9 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValue};
 
-use crate::runtime::Matching;
+use crate::serve::Matching;
 
 const AFTER_HELP: &str = "\
 With no arguments, callscope lists what there is to open. New here? Run `callscope demo`.
@@ -263,4 +263,17 @@ pub struct ToolsArgs {
     /// One JSON object per line
     #[arg(long)]
     pub json: bool,
+}
+
+impl ValueEnum for Matching {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Ids, Self::Exact]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Ids => PossibleValue::new("ids").help("A request must answer the same calls as in the recording"),
+            Self::Exact => PossibleValue::new("exact").help("And with the same results"),
+        })
+    }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use super::{Outcome, Status, print, say};
 use crate::{
     engine::MAIN,
+    process::Signals,
     runtime::{Handle, Live},
     session::{CallIx, Entry, Event, GateStep, NoticeKind, Phase, Record, Session, Stage, check::Finding},
     text::{duration, one_line, sanitize},
-    ui::Signals,
 };
 
 fn describe(session: &Session, call: CallIx) -> String {

@@ -22,10 +22,10 @@ use crate::{
     engine::Engine,
     logs::Keep,
     net::{Endpoint, Interceptor},
+    process::{ProcessGroup, Signals, forward_lines},
     runtime::{Handle, Ledger, Program, Proxy},
     session::Origin,
-    tools::{ProcessGroup, forward_lines},
-    ui::{Screen, Signals},
+    ui::Screen,
 };
 
 const DEFAULT_PORT: u16 = 7341;

@@ -58,7 +58,7 @@ pub async fn resume(file: Option<PathBuf>, args: &LiveArgs, theme: Option<&str>)
         "resume goes on in the same file. `callscope fork` goes on in a new one"
     );
     let mut ledger = Ledger::resume(&config.folders, &path, Keep::InMemory, |origin| match origin {
-        Origin::Run | Origin::Fork { .. } => Ok(()),
+        _ if origin.is_resumable() => Ok(()),
         _ => bail!("{0} was not saved by `run`. To go on from it, use `callscope fork {0} --at ID`", quoted(&path)),
     })?;
     let setup = Setup::new(config, Vec::new()).await?;

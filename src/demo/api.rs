@@ -17,12 +17,11 @@ use crate::{
     session::{Event, NewMessage, Record, Session, ThreadId, Threader, Time, check::Severity},
     wire::{
         Block, CallId, CodeOutput, Container, Json, RawExt, ReplyInfo, Request, Role, Source, StopReason, ToolResult,
-        Usage, text_block,
+        Usage, rough_tokens, text_block,
     },
 };
 
 const CONTAINER: &str = "container_01Demo4Shop7Kq2";
-const CONTAINER_LIFE: Duration = Duration::from_secs(300);
 
 /// What the scripted model has seen since the last prompt.
 #[derive(Debug, Default)]
@@ -141,9 +140,13 @@ impl ScriptedApi {
             }
             paused = self.resume_code(&mut talk, &request);
         }
-        // Rough counts, four bytes to a token, and none if only the code ran.
-        let usage = if written == 0 { Usage::new(0, 0) } else { Usage::new(body.len() as u32 / 4, written as u32 / 4) };
-        let expiry = Time::from(jiff::Timestamp::now()) + CONTAINER_LIFE;
+        // No tokens if only the code ran.
+        let usage = if written == 0 {
+            Usage::new(0, 0)
+        } else {
+            Usage::new(rough_tokens(body.len()) as u32, rough_tokens(written) as u32)
+        };
+        let expiry = Time::from(jiff::Timestamp::now()) + Container::USUAL_LIFE;
         let info = ReplyInfo {
             id: Some(new_id("msg").into()),
             model: request.settings.model().map(Box::from),

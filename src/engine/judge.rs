@@ -137,7 +137,7 @@ impl Turn<'_> {
     }
 
     pub(super) fn is_proxy(&self) -> bool {
-        matches!(self.session.origin, Some(Origin::Proxy | Origin::Recording))
+        self.session.origin.as_ref().is_some_and(Origin::is_proxied)
     }
 
     pub(super) fn has_back_end(&self, call: CallIx) -> bool {

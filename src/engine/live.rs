@@ -88,17 +88,17 @@ impl Turn<'_> {
     }
 
     pub(super) fn hear(&mut self, from: ExchangeId, news: ApiNews) {
-        if !matches!(self.session.thread(MAIN).phase, Phase::Requesting { exchange, .. } if exchange == from) {
+        if !matches!(self.session.thread(MAIN).phase, Phase::Requesting { exchange } if exchange == from) {
             return;
         }
         match news {
             ApiNews::Draft(change) => self.emit(MAIN, Event::Draft(change)),
             ApiNews::Failed(failure) => self.fail(failure, None, None),
             ApiNews::Refused { status, error, should_retry, retry_after } => {
-                if status == 400 {
-                    self.emit(MAIN, Event::Findings(vec![Finding::of_refusal(&error.message)]));
+                if let Some(finding) = Finding::of_refusal(status, &error) {
+                    self.emit(MAIN, Event::Findings(vec![finding]));
                 }
-                self.fail(Failure::new(Cause::Status(status), error.describe(status)), should_retry, retry_after);
+                self.fail(Failure::of_refusal(status, &error), should_retry, retry_after);
             }
             ApiNews::Replied { reply, skew_ms } => {
                 let failure = Failure::of_reply(&reply).or_else(|| self.reused_id(&reply));

@@ -39,8 +39,11 @@ impl Turn<'_> {
     pub(super) fn release_responses(&mut self) {
         let (session, gates) = (self.session, &self.session.gates);
         if let Some((call, gate)) = gates.at(Stage::Ready).find(|(_, gate)| !gate.started) {
-            let by =
-                gate.send_by.as_ref().map(Decider::to_string).filter(|by| by != "you").unwrap_or("the operator".into());
+            let by = gate
+                .send_by
+                .as_ref()
+                .filter(|by| **by != Decider::Operator)
+                .map_or("the operator".into(), Decider::to_string);
             let reason = gate.result().map_or("", |result| &result.text);
             let reason = reason.strip_prefix(default_refusal(gate)).unwrap_or(reason).trim_start();
             let why = format!(

@@ -15,7 +15,7 @@ use crate::{
     wire::{Json, Object, Raw, RawExt},
 };
 
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 /// A journal's first line.
 #[derive(Debug, Clone, Serialize, Deserialize)]

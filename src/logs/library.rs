@@ -10,7 +10,6 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::Header;
-use crate::session::Origin;
 
 pub struct Folders {
     pub config: PathBuf,
@@ -73,7 +72,7 @@ impl Folders {
         create_private_folder(folder)?;
         create_private_folder(&self.data)?;
         let path = folder.canonicalize()?.join(path.file_name().unwrap_or_default());
-        let resumable = matches!(header.origin, Origin::Run | Origin::Fork { .. });
+        let resumable = header.origin.is_resumable();
         let line = serde_json::to_string(&Written { id: header.id.clone(), path, resumable })?;
         // The line feed goes first, in case the last line was torn.
         OpenOptions::new().create(true).append(true).open(self.list_path())?.write_all(format!("\n{line}").as_bytes())

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     session::{
-        Cause, Event, ExchangeId, Failure, NewMessage, Problem, Record, ThreadId, Threader, Time,
+        Event, ExchangeId, Failure, NewMessage, Problem, Record, ThreadId, Threader, Time,
         check::{Checker, Finding},
     },
     wire::{ApiError, Assembled, Assembler, Block, Breakage, IdKey, Raw, RawExt, Reply, Request, Role, SseDecoder},
@@ -157,8 +157,8 @@ impl Linker {
     }
 
     fn fail(&mut self, at: Option<Time>, status: u16, error: &ApiError) {
-        self.report(at, (status == 400).then(|| Finding::of_refusal(&error.message)).into_iter().collect());
-        self.emit(at, Event::RequestFailed(Failure::new(Cause::Status(status), error.describe(status)).into()));
+        self.report(at, Finding::of_refusal(status, error).into_iter().collect());
+        self.emit(at, Event::RequestFailed(Failure::of_refusal(status, error).into()));
     }
 
     fn exchange(&mut self, exchange: &Exchange, place: Place) {

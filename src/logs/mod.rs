@@ -15,6 +15,7 @@ mod linker;
 mod reader;
 mod search;
 mod seen;
+mod subagent;
 
 use std::{
     io,
@@ -26,11 +27,11 @@ pub use detect::Dialect;
 use detect::Framing;
 pub use file::LogFile;
 pub use find::{Direction, Filter, Finder};
-pub use formats::transcript::Subagent;
-pub use journal::{FORMAT_VERSION, Header, Journal, encode_record};
+pub use journal::{Header, Journal, encode_record};
 pub use library::{Folders, Listed, Shelf};
 pub use reader::{Batch, Keep, Reader};
 pub use search::{Hit, Pattern, PatternOptions};
+pub use subagent::Subagent;
 
 use crate::session::{Record, Session};
 

@@ -1,16 +1,18 @@
 //! A live session: the engine, the API client and the tools.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use tokio::{sync::mpsc, task::AbortHandle};
 
-use super::{Handle, Ledger, Mode, Output, Scene, now, outgoing::Outgoing, sleep_until};
+use super::{
+    Handle, Ledger, Mode, Output, SAVE_RETRY, Scene, news::news_of, now, outgoing::Outgoing, refuse_secrets,
+    sleep_until,
+};
 use crate::{
-    engine::{ApiNews, Command, Decision, Effect, Engine, Input, MAIN, Rejected},
-    net::{Answer, Client, SendError, ServerDate},
-    secrets,
+    engine::{ApiNews, Command, Effect, Engine, Input, MAIN, Rejected},
+    net::Client,
     session::{
         Cause, Ending, Event, ExchangeId, Failure, Phase, Stage, Time,
         check::{Finding, Severity},
@@ -18,9 +20,6 @@ use crate::{
     tools::{Outcome, Toolbox},
     wire::{CallId, MAX_REQUEST_BYTES},
 };
-
-/// How often a journal that cannot be written is tried again.
-pub(super) const SAVE_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Live {
     pub ledger: Ledger,
@@ -139,52 +138,6 @@ impl Live {
             _ => None,
         }
     }
-}
-
-pub(super) fn skew_of(date: Option<ServerDate>, sent_at: Time) -> i64 {
-    date.and_then(|(date, received)| Some(Time::parse_http(&date)?.skew_from(sent_at, received.into()))).unwrap_or(0)
-}
-
-fn news_of(answer: Result<Answer, SendError>, sent_at: Time) -> ApiNews {
-    match answer {
-        Ok(Answer { reply, date }) => ApiNews::Replied { reply: Box::new(reply), skew_ms: skew_of(date, sent_at) },
-        Err(SendError::Unreachable(why)) => {
-            ApiNews::Failed(Failure::new(Cause::Unreachable, format!("Cannot reach the API: {why}")))
-        }
-        Err(SendError::Interrupted(why)) => {
-            ApiNews::Failed(Failure::new(Cause::Interrupted, format!("No answer came: {why}")))
-        }
-        Err(SendError::Status { status, error, headers }) => {
-            let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-            let seconds =
-                |name, scale: f64| Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * scale).ok();
-            let until_date = || {
-                Some(
-                    Time::parse_http(header("retry-after")?)?
-                        .since(header("date").and_then(Time::parse_http).unwrap_or(sent_at)),
-                )
-            };
-            let retry_after =
-                seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(until_date);
-            ApiNews::Refused {
-                status,
-                error,
-                should_retry: header("x-should-retry").and_then(|flag| flag.parse().ok()),
-                retry_after: retry_after.filter(|wait| !wait.is_zero()),
-            }
-        }
-    }
-}
-
-/// Keeps a key that was pasted by mistake from the model and the journal.
-pub(super) fn refuse_secrets(command: &Command) -> Result<(), Rejected> {
-    let typed: &str = match command {
-        Command::Say(text) | Command::Decide(_, Decision::EditInput(text)) => text,
-        Command::Decide(_, Decision::Refuse { reason } | Decision::StopCode { reason }) => reason,
-        Command::Decide(_, Decision::WriteResult(result)) => &result.text,
-        _ => "",
-    };
-    if secrets::appear_in(typed.as_bytes()) { Err("That text has your API key in it.".into()) } else { Ok(()) }
 }
 
 impl Handle for Live {

@@ -5,14 +5,14 @@ mod fork;
 mod ledger;
 mod live;
 mod lookahead;
+mod news;
 mod outgoing;
 mod player;
 mod previews;
 mod proxy;
-mod recording;
 mod replay;
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 pub use fork::{ForkPoint, OldPrompt, fork_records};
 use futures_util::future::LocalBoxFuture;
@@ -21,15 +21,18 @@ pub use live::Live;
 pub use lookahead::{Baselines, Preview, Question, WhatIf};
 pub use previews::{Previews, Want};
 pub use proxy::Proxy;
-pub use recording::{Matching, Played, Recording};
 pub use replay::{Control, Playback, Replay};
 
 use crate::{
-    engine::{Command, Rejected},
+    engine::{Command, Decision, Rejected},
     logs::Log,
+    process::OutputLine,
+    secrets,
     session::{Session, Time},
-    tools::OutputLine,
 };
+
+/// How often a journal that cannot be written is tried again.
+const SAVE_RETRY: Duration = Duration::from_secs(1);
 
 pub fn now() -> Time {
     jiff::Timestamp::now().into()
@@ -41,6 +44,17 @@ async fn sleep_until(time: Option<Time>) {
         Some(time) => tokio::time::sleep(time.since(now())).await,
         None => std::future::pending().await,
     }
+}
+
+/// Keeps a key that was pasted by mistake from the model and the journal.
+fn refuse_secrets(command: &Command) -> Result<(), Rejected> {
+    let typed: &str = match command {
+        Command::Say(text) | Command::Decide(_, Decision::EditInput(text)) => text,
+        Command::Decide(_, Decision::Refuse { reason } | Decision::StopCode { reason }) => reason,
+        Command::Decide(_, Decision::WriteResult(result)) => &result.text,
+        _ => "",
+    };
+    if secrets::appear_in(typed.as_bytes()) { Err("That text has your API key in it.".into()) } else { Ok(()) }
 }
 
 /// What the screen needs of a live, proxied or replayed session.
@@ -75,6 +89,10 @@ impl<'a> Scene<'a> {
 
     pub fn is_replay(&self) -> bool {
         matches!(self.mode, Mode::Replay(..))
+    }
+
+    pub fn is_indexing(&self) -> bool {
+        matches!(self.mode, Mode::Replay(_, playback) if playback.indexed.is_some())
     }
 }
 

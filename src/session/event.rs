@@ -1,13 +1,14 @@
 //! What can happen in a session. Every source produces these, and the journal stores them as they
 //! are, so a change here is a change to the file format (`docs/session-format.md`).
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Cost, Time, check::Finding};
 use crate::wire::{
-    Block, Body, Breakage, CallId, DraftChange, Json, Reply, ReplyInfo, Role, Settings, Span, Tokens, ToolResult,
+    ApiError, Block, Body, Breakage, CallId, DraftChange, Json, Reply, ReplyInfo, Role, Settings, Span, Tokens,
+    ToolResult,
 };
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -164,6 +165,14 @@ impl Origin {
     pub fn is_scripted(&self) -> bool {
         matches!(self, Self::Demo | Self::Export { scripted: true })
     }
+
+    pub fn is_resumable(&self) -> bool {
+        matches!(self, Self::Run | Self::Fork { .. })
+    }
+
+    pub fn is_proxied(&self) -> bool {
+        matches!(self, Self::Proxy | Self::Recording)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -208,6 +217,10 @@ pub struct Failure {
 impl Failure {
     pub fn new(cause: Cause, message: impl Into<String>) -> Self {
         Self { cause, message: message.into(), retry_at: None }
+    }
+
+    pub fn of_refusal(status: u16, error: &ApiError) -> Self {
+        Self::new(Cause::Status(status), error.describe(status))
     }
 
     /// What the API itself said, without the status that we put before it.
@@ -311,19 +324,6 @@ pub enum Decider {
     Unattended,
 }
 
-impl fmt::Display for Decider {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Operator => "you",
-            Self::Grant => "your grant",
-            Self::Rule(name) => name,
-            Self::Default => "[default]",
-            Self::Schema => "the input check",
-            Self::Unattended => "the proxy",
-        })
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AskReason {
@@ -355,26 +355,6 @@ impl AskReason {
     }
 }
 
-impl fmt::Display for AskReason {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::NoRule => f.write_str("no rule matches"),
-            Self::Rule(name) => write!(f, "{name} says ask"),
-            Self::Undecidable(name) => write!(f, "{name} may deny it, and cannot judge this input"),
-            Self::NoBackEnd => f.write_str("this tool has no back end, so you write its result"),
-            Self::Breakpoint => f.write_str("it hit a breakpoint"),
-            Self::Repeat { .. } => f.write_str("repeat: the same call already ran, and may have taken effect"),
-            Self::OutcomeUnknown => f.write_str("outcome unknown: it started and did not finish"),
-            Self::Late => f.write_str("the deadline has passed, so its result may come too late"),
-            Self::Limit(limit) => write!(f, "limit reached: {limit}"),
-            Self::ForeignLog => f.write_str("it comes from a log that was forked, damaged or written elsewhere"),
-            Self::Cancelled => f.write_str("you cancelled before it started"),
-            Self::Edited => f.write_str("you changed it"),
-            Self::Overruled => f.write_str("another version of this result was edited or withheld"),
-        }
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
@@ -383,18 +363,6 @@ pub enum Limit {
     Cost,
     SameCall,
     Timeouts,
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::ModelTurns => "model turns for this prompt (model_turns)",
-            Self::Calls => "calls for this prompt (calls)",
-            Self::Cost => "cost for this prompt (cost_usd)",
-            Self::SameCall => "the same call in three model turns running",
-            Self::Timeouts => "this tool timed out five times in a row",
-        })
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -21,20 +21,20 @@ impl Session {
             Event::Message(message) => self.add_message(id, at, message),
             Event::RequestSent { exchange } => {
                 self.last_exchange = self.last_exchange.max(exchange);
-                self.set_phase(id, Phase::Requesting { exchange, since: at });
+                self.set_phase(id, Phase::Requesting { exchange });
             }
             Event::Draft(change) => self.thread_mut(id).change_draft(change),
-            Event::RequestFailed(failure) => self.fail_request(id, at, *failure),
+            Event::RequestFailed(failure) => self.fail_request(id, *failure),
             Event::Retried => {
                 self.thread_mut(id).failures = 0;
                 self.set_phase(id, Phase::Due);
             }
-            Event::Rewound { to } => self.rewind(id, at, to.and_then(|to| self.find_message(to))),
-            Event::Forked { to } => self.fork(id, at, to.and_then(|to| self.find_message(to))),
+            Event::Rewound { to } => self.rewind(id, to.and_then(|to| self.find_message(to))),
+            Event::Forked { to } => self.fork(id, to.and_then(|to| self.find_message(to))),
             Event::Undelivered { why } => {
                 self.thread(id).open_server_calls.clone().into_iter().for_each(|code| self.suspect_children(code));
                 self.abandon_pending(id);
-                self.add_notice(id, at, NoticeKind::Warning(why));
+                self.add_notice(id, NoticeKind::Warning(why));
                 self.set_phase(id, Phase::Idle);
             }
             Event::Gate { call, step } => self.step_gate(id, at, &call, *step),
@@ -42,7 +42,7 @@ impl Session {
             Event::Unqueued => self.thread_mut(id).queued.clear(),
             Event::Attached { blocks } => {
                 let note = "The images and documents of that prompt go with your next message.";
-                self.add_notice(id, at, NoticeKind::Note(note.into()));
+                self.add_notice(id, NoticeKind::Note(note.into()));
                 self.thread_mut(id).attached = blocks;
             }
             Event::Granted(grant) => {
@@ -72,7 +72,7 @@ impl Session {
                     self.set_phase(id, Phase::Due);
                 }
             }
-            Event::Note { text } => drop(self.add_notice(id, at, NoticeKind::Note(text))),
+            Event::Note { text } => drop(self.add_notice(id, NoticeKind::Note(text))),
             Event::Findings(findings) => self.flag(id, findings),
             Event::ContainerNamed { id: container } => self.thread_mut(id).container = Some(container),
             Event::UsageReported { tokens, cost } => self.totals.reported = Some((tokens, cost)),
@@ -96,15 +96,15 @@ impl Session {
         thread.draft.clear();
     }
 
-    pub(super) fn add_notice(&mut self, id: ThreadId, at: Option<Time>, kind: NoticeKind) -> NoticeIx {
-        let notice = self.notices.push(Notice { at, kind, thread: id, next_block: Ix::at(self.blocks.rows().len()) });
+    pub(super) fn add_notice(&mut self, id: ThreadId, kind: NoticeKind) -> NoticeIx {
+        let notice = self.notices.push(Notice { kind, thread: id, next_block: Ix::at(self.blocks.rows().len()) });
         self.thread_mut(id).entries.push(Entry::Notice(notice));
         notice
     }
 
-    fn fail_request(&mut self, id: ThreadId, at: Option<Time>, failure: Failure) {
+    fn fail_request(&mut self, id: ThreadId, failure: Failure) {
         let (retry_at, cause) = (failure.retry_at, failure.cause);
-        let notice = self.add_notice(id, at, NoticeKind::Failure(failure));
+        let notice = self.add_notice(id, NoticeKind::Failure(failure));
         self.set_phase(id, retry_at.map_or(Phase::Failed(notice), |at| Phase::Retrying { at }));
         let thread = self.thread_mut(id);
         thread.failures += 1;

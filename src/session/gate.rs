@@ -59,7 +59,6 @@ pub struct Gate {
     pub late_accepted: bool,
     /// It was pending in a log that we cannot vouch for.
     pub foreign: bool,
-    pub arrived_at: Option<Time>,
     pub started: bool,
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
@@ -69,7 +68,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub(super) fn new(id: CallId, fingerprint: Fingerprint, occurrence: u32, at: Option<Time>) -> Self {
+    pub(super) fn new(id: CallId, fingerprint: Fingerprint, occurrence: u32) -> Self {
         Self {
             id,
             stage: Stage::Arrived,
@@ -86,7 +85,6 @@ impl Gate {
             and_send: false,
             late_accepted: false,
             foreign: false,
-            arrived_at: at,
             started: false,
             started_at: None,
             finished_at: None,

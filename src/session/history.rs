@@ -1,7 +1,7 @@
 //! A thread's history, and the request that continues it.
 
 use super::{BlockIx, CallIx, Entry, Ix, MessageIx, Session, ThreadId};
-use crate::wire::{Json, Kind, Object, RawExt, RequestWriter, Role, Settings};
+use crate::wire::{Json, Kind, Object, RawExt, RequestWriter, Role, SDK_FIELDS, Settings};
 
 impl Session {
     /// A message and those before it, latest first.
@@ -29,13 +29,15 @@ impl Session {
 
     /// A block as it is sent: as it came, less what an SDK added to it in a log.
     pub fn sendable_body(&self, block: BlockIx) -> Json {
-        const SDK_FIELD: &str = "parsed_output";
         let body = self.body(block);
-        if self.blocks[block].kind != Kind::Text || !body.get().contains(SDK_FIELD) {
+        let may_have_any = matches!(self.blocks[block].kind, Kind::Text | Kind::Call(_));
+        if !may_have_any || !SDK_FIELDS.iter().any(|field| body.get().contains(field)) {
             return body;
         }
         let mut fields = Object::from(&*body);
-        fields.remove(SDK_FIELD);
+        if SDK_FIELDS.iter().filter_map(|field| fields.remove(field)).count() == 0 {
+            return body;
+        }
         Json::of(&fields)
     }
 

@@ -23,7 +23,7 @@ impl Session {
             self.add_block(message, block);
         }
         for event in new.reply.iter().flat_map(|reply| &reply.unknown_events) {
-            self.add_notice(id, at, NoticeKind::Note(format!("Unknown stream event: {}", event.get())));
+            self.add_notice(id, NoticeKind::Note(format!("Unknown stream event: {}", event.get())));
         }
         if new.left_out {
             return;
@@ -103,7 +103,7 @@ impl Session {
                 Phase::Due
             }
             Some(stop) if !stop.is_complete() && !stop.wants_results() => {
-                self.add_notice(id, at, NoticeKind::Warning(format!("The reply stopped early: {}.", stop.0)));
+                self.add_notice(id, NoticeKind::Warning(format!("The reply stopped early: {}.", stop.0)));
                 Phase::Idle
             }
             _ => Phase::Idle,
@@ -138,7 +138,7 @@ impl Session {
     }
 
     fn add_call(&mut self, block: BlockIx, kind: CallKind, summary: &Summary) -> CallIx {
-        let &Message { thread, left_out, at, reply, .. } = self.message_of(block);
+        let &Message { thread, left_out, reply, .. } = self.message_of(block);
         let parent = summary
             .caller
             .and_then(|caller| self.call_ids.get(caller))
@@ -176,13 +176,13 @@ impl Session {
         }
         match kind {
             _ if left_out => {}
-            CallKind::Client => self.await_result(thread, call, earlier, at),
+            CallKind::Client => self.await_result(thread, call, earlier),
             CallKind::Server | CallKind::Mcp => self.thread_mut(thread).open_server_calls.push(call),
         }
         call
     }
 
-    fn await_result(&mut self, thread: ThreadId, call: CallIx, same_id: Option<CallIx>, at: Option<Time>) {
+    fn await_result(&mut self, thread: ThreadId, call: CallIx, same_id: Option<CallIx>) {
         self.thread_mut(thread).pending.push(call);
         if matches!(self.origin, None | Some(Origin::Recording)) {
             return;
@@ -194,8 +194,7 @@ impl Session {
         let overruled = earlier.is_some_and(|gate| gate.overruled || gate.written.is_some());
         // A decision names an id and a revision, so one that was meant for the earlier call must not fit this one.
         let revision = earlier.map_or(0, |gate| gate.revision + 1);
-        self.gates
-            .open(call, Gate { overruled, revision, ..Gate::new(self.call_id(call), fingerprint, occurrence, at) });
+        self.gates.open(call, Gate { overruled, revision, ..Gate::new(self.call_id(call), fingerprint, occurrence) });
     }
 
     /// A transcript may hold a result a few lines before its call. It is linked, and goes after it in history.

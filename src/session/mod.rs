@@ -24,6 +24,7 @@ mod thread;
 mod threader;
 mod time;
 mod totals;
+mod wording;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -40,7 +41,7 @@ pub use gate::{Gate, Gates, Stage};
 use indexmap::{IndexMap, IndexSet};
 pub use meaning::{Chain, Meaning, Meanings};
 pub use prices::{Cost, Model};
-pub use repeats::Fingerprint;
+use repeats::Fingerprint;
 pub use sites::CodeSites;
 pub use table::{BlockIx, CallIx, Ix, MessageIx, NoticeIx, ReplyIx, Table};
 pub use thread::{DraftBlock, Entry, Phase, Spent, Thread};
@@ -154,7 +155,6 @@ pub struct ReplyStats {
 
 #[derive(Debug)]
 pub struct Notice {
-    pub at: Option<Time>,
     pub kind: NoticeKind,
     pub thread: ThreadId,
     /// The first block that came after it, if one did.

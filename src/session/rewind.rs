@@ -1,21 +1,21 @@
 //! Going on from an earlier point. History is append-only and a container cannot be rewound, so
 //! what came later is abandoned, and its calls become ones that must not be repeated unasked.
 
-use super::{Entry, MessageIx, NoticeKind, Phase, Session, Spent, ThreadId, Time};
+use super::{Entry, MessageIx, NoticeKind, Phase, Session, Spent, ThreadId};
 use crate::wire::{CallKind, Kind, Role};
 
 const NEW_CODE: &str = "The model will write new code. A call that already ran will ask, and offer its earlier result.";
 
 impl Session {
-    pub(super) fn rewind(&mut self, id: ThreadId, at: Option<Time>, to: Option<MessageIx>) {
+    pub(super) fn rewind(&mut self, id: ThreadId, to: Option<MessageIx>) {
         let note = match self.move_head(id, to) {
             true => format!("Went back to before the code block. {NEW_CODE}"),
             false => "Going on in a new container.".to_owned(),
         };
-        self.add_notice(id, at, NoticeKind::Note(note));
+        self.add_notice(id, NoticeKind::Note(note));
     }
 
-    pub(super) fn fork(&mut self, id: ThreadId, at: Option<Time>, to: Option<MessageIx>) {
+    pub(super) fn fork(&mut self, id: ThreadId, to: Option<MessageIx>) {
         let note = if self.move_head(id, to) { format!("Forked here. {NEW_CODE}") } else { "Forked here.".to_owned() };
         let mut entries = std::mem::take(&mut self.thread_mut(id).entries);
         entries.retain(|entry| matches!(entry, Entry::Block(block) if Some(self.blocks[*block].message) <= to));
@@ -37,7 +37,7 @@ impl Session {
         }
         let thread = self.thread_mut(id);
         (thread.entries, thread.pending, thread.spent) = (entries, pending, Spent::default());
-        self.add_notice(id, at, NoticeKind::Note(note));
+        self.add_notice(id, NoticeKind::Note(note));
     }
 
     /// Returns whether any code was left behind.

@@ -51,7 +51,6 @@ pub enum Phase {
     Due,
     Requesting {
         exchange: ExchangeId,
-        since: Option<Time>,
     },
     Retrying {
         at: Time,

@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::{BackEnd, MAX_OUTPUT_BYTES, Outcome, process::Program};
+use super::{BackEnd, MAX_OUTPUT_BYTES, Outcome, program::Program};
 use crate::wire::{CallId, Json, ToolResult};
 
 const MAX_STDERR_BYTES: usize = 16 << 10;

@@ -4,7 +4,7 @@ mod command;
 mod config;
 mod mcp;
 mod names;
-mod process;
+mod program;
 mod sqlite;
 mod toolbox;
 
@@ -12,7 +12,6 @@ use std::{sync::Arc, time::Duration};
 
 pub use config::{Caller, CodeExecution, McpConfig, ToolConfig, ToolSearch, ToolsConfig};
 use futures_util::future::BoxFuture;
-pub use process::{OutputLine, ProcessGroup, forward_lines};
 use serde_json::Value;
 pub use toolbox::Toolbox;
 

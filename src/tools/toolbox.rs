@@ -7,10 +7,14 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{
-    Caller, CodeExecution, OutputLine, Tool, ToolConfig, ToolSearch, ToolsConfig, command::CommandTool,
-    config::expand_values, mcp, names, process::Program, sqlite,
+    Caller, CodeExecution, Tool, ToolConfig, ToolSearch, ToolsConfig, command::CommandTool, config::expand_values, mcp,
+    names, program::Program, sqlite,
 };
-use crate::{session::check::schema_fault, wire::Source};
+use crate::{
+    process::OutputLine,
+    session::check::schema_fault,
+    wire::{Source, rough_tokens},
+};
 
 /// Past about this many tokens of definitions, tools are loaded on demand.
 const DEFER_ABOVE_TOKENS: usize = 10_000;
@@ -68,9 +72,8 @@ impl Toolbox {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
-    /// A rough count: four bytes of JSON to a token.
     pub fn tokens(definition: &Value) -> usize {
-        definition.to_string().len().div_ceil(4)
+        rough_tokens(definition.to_string().len())
     }
 
     pub fn definitions(&self) -> Vec<Value> {

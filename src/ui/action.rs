@@ -193,9 +193,4 @@ impl Keymap {
     pub fn reference(&self) -> impl Iterator<Item = (Action, &'static str, &'static str, &[String], &'static str)> {
         TABLE.iter().zip(&self.names).map(|(row, keys)| (row.action, row.group, row.name, &keys[..], row.help))
     }
-
-    /// The event for a key as the config writes it.
-    pub fn event(name: &str) -> Option<KeyEvent> {
-        Key::parse(name)
-    }
 }

@@ -21,9 +21,8 @@ mod terminal;
 mod theme;
 mod view;
 
-pub use action::{Action, Keymap};
+pub use action::{Action, Key, Keymap};
 pub use app::{App, Look, Request};
 pub use picker::{Picked, Picker};
 pub use screen::{Exit, Screen};
-pub use terminal::Signals;
 pub use theme::{Ink, Theme};

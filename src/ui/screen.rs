@@ -13,10 +13,11 @@ use super::{
     app::{App, Look, Request},
     keyboard::{Batch, Keyboard},
     picker::{Picked, Picker},
-    terminal::{self, Signals, Terminal},
+    terminal::{self, Terminal},
 };
 use crate::{
     logs::Log,
+    process::Signals,
     runtime::{Handle, Replay},
     session::BlockIx,
 };

@@ -319,12 +319,11 @@ impl View {
 
     fn refilter(&mut self, scene: &Scene) {
         let session = scene.session;
-        let indexing = matches!(scene.mode, Mode::Replay(_, playback) if playback.indexed.is_some());
         let state = Some((self.thread, session.blocks.rows().len()));
         let Some(filtered) = self
             .filter
             .as_mut()
-            .filter(|filtered| filtered.made_for.is_none() || (filtered.made_for != state && !indexing))
+            .filter(|filtered| filtered.made_for.is_none() || (filtered.made_for != state && !scene.is_indexing()))
         else {
             return;
         };

@@ -11,6 +11,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::Error};
 
 use super::{CodeOutput, Fields, Json, Object, Raw, RawExt, Role, Text};
 
+/// Fields that SDK helpers add to a block, and that the API refuses. It keeps gaining real ones, so only these count.
+pub const SDK_FIELDS: [&str; 4] = ["parsed", "parsed_output", "__json_buf", "partial_json"];
+
 /// The API's id of a call, such as `toolu_…`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CallId(pub Arc<str>);
@@ -261,7 +264,7 @@ impl ToolResult {
         let [content, is_error] = block.pick(["content", "is_error"]);
         Self {
             text: content.map(content_text).unwrap_or_default().into(),
-            is_error: is_error.is_some_and(|flag| flag.get() == "true"),
+            is_error: is_error.is_some_and(Raw::is_true),
             blocks: content.filter(|content| content.is_array()).map(Json::from),
         }
     }

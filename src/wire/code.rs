@@ -52,7 +52,7 @@ impl Source {
 }
 
 /// The string under `key` in JSON that may stop anywhere. For display only.
-pub fn partial_string_field(json: &str, key: &str) -> Option<String> {
+fn partial_string_field(json: &str, key: &str) -> Option<String> {
     // Inside a string the quotes would be escaped, so this can only be a whole string.
     let quoted = format!("\"{key}\"");
     let value = json.match_indices(&quoted).find_map(|(at, _)| {

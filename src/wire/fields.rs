@@ -26,6 +26,10 @@ pub trait RawExt {
         self.raw().get().starts_with('[')
     }
 
+    fn is_true(&self) -> bool {
+        self.raw().get() == "true"
+    }
+
     /// What stands between a string's quotes.
     fn escaped(&self) -> Option<&str> {
         self.raw().get().strip_prefix('"')?.strip_suffix('"')

@@ -42,6 +42,11 @@ pub struct Container {
     pub expires_at: Option<String>,
 }
 
+impl Container {
+    /// From a response that leaves code paused.
+    pub const USUAL_LIFE: std::time::Duration = std::time::Duration::from_secs(300);
+}
+
 /// A response without its content.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReplyInfo {

@@ -28,6 +28,11 @@ impl Settings {
     pub const DEFAULT_MODEL: &str = "claude-sonnet-5-5";
     pub const DEFAULT_MAX_TOKENS: u32 = 16_000;
 
+    /// The values of an `anthropic-beta` header.
+    pub fn betas_in(header: Option<&str>) -> Vec<String> {
+        header.into_iter().flat_map(|list| list.split(',')).map(|beta| beta.trim().to_owned()).collect()
+    }
+
     pub fn model(&self) -> Option<Cow<'_, str>> {
         self.body.get("model")?.text()
     }
@@ -80,7 +85,7 @@ impl<'de> Deserialize<'de> for Request<'de> {
                         "container" => {
                             request.container = value.field("id").unwrap_or(value).text().map(Cow::into_owned)
                         }
-                        "stream" => request.stream = value.get() == "true",
+                        "stream" => request.stream = value.is_true(),
                         _ => request.settings.body.set(&key, value.into()),
                     }
                 }

@@ -90,3 +90,8 @@ impl Usage {
         self.server_tool_use.and_then(|tools| tools.web_search_requests).map_or(0, |count| count.0)
     }
 }
+
+/// An estimate, for where the API has given no count.
+pub fn rough_tokens(bytes: usize) -> usize {
+    bytes / 4
+}

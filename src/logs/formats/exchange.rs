@@ -71,11 +71,7 @@ impl Exchange {
                 .first_of(&["parsed_body", "body", "postData"])
                 .or(bare("request", request.has("messages")))
                 .and_then(SavedRequest::of_body),
-            betas: header(&request, "anthropic-beta")
-                .iter()
-                .flat_map(|list| list.split(','))
-                .map(|beta| beta.trim().to_owned())
-                .collect(),
+            betas: crate::wire::Settings::betas_in(header(&request, "anthropic-beta").as_deref()),
             sent_at,
             status: status.and_then(Raw::read),
             response: bare("response", response.has("type"))

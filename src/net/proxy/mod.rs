@@ -147,11 +147,7 @@ impl Interceptor {
         }
         let to_model = parts.method == Method::POST && parts.uri.path().trim_end_matches('/').ends_with("/v1/messages");
         let ticket = to_model.then(|| Ticket(self.tickets.fetch_add(1, Ordering::Relaxed)));
-        let betas = header("anthropic-beta")
-            .iter()
-            .flat_map(|list| list.split(','))
-            .map(|beta| beta.trim().to_owned())
-            .collect();
+        let betas = crate::wire::Settings::betas_in(header("anthropic-beta"));
         let mut farewell = ticket.map(|ticket| Farewell(self.clone(), ticket, "The client gave up.".into()));
         if let Some(farewell) = farewell.take_if(|_| !self.gated) {
             return self.record(&parts, body, betas, farewell).await;

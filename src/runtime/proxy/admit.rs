@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::{
     Proxy,
     requests::{Adopted, request_in},
-    results::{Found, Original},
+    results::{Carrier, Found, Original},
 };
 use crate::{
     engine::GateKind,
@@ -68,14 +68,16 @@ impl Proxy {
         if self.hold() == Hold::Always && requests[1..].iter().any(|request| request.settings.has_client_tools()) {
             return Some(Admission::Refuse(403, UNGATED_BATCH.into()));
         }
-        for (n, request) in requests.iter().enumerate() {
+        let (mut messages, mut last) = (Vec::new(), 0);
+        for request in &requests {
             // A batch may answer one call in several ways, and each takes over the gate of the one before.
-            self.results.settle(&self.ledger.session, n.checked_sub(1).map_or(&[], |last| &requests[last].messages));
-            if let ControlFlow::Break(refusal) = self.decide_results(waiting, request) {
+            self.results.settle(&self.ledger.session, &messages[last..]);
+            last = messages.len();
+            messages.extend(request.messages.iter().map(|message| self.results.in_message(message)));
+            if let ControlFlow::Break(refusal) = self.decide_results(waiting, request, &messages[last..]) {
                 return refusal.map(|why| Admission::Refuse(403, why));
             }
         }
-        let messages: Vec<_> = requests.iter().flat_map(|request| request.messages.iter().copied()).collect();
         // Within one request, too, a repeated id can cost an earlier result its decision.
         if !messages.iter().all(|message| self.results.are_decided(&self.ledger.session, message)) {
             return Some(Admission::Refuse(403, "callscope: this body answers one call in two ways.".into()));
@@ -98,11 +100,16 @@ impl Proxy {
     }
 
     /// Goes through a request's results in order. Breaks at one that waits, or with why the request is refused.
-    fn decide_results(&mut self, waiting: &mut Waiting, request: &Request) -> ControlFlow<Option<String>> {
+    fn decide_results(
+        &mut self,
+        waiting: &mut Waiting,
+        request: &Request,
+        messages: &[Carrier],
+    ) -> ControlFlow<Option<String>> {
         let mut adopted = Adopted::default();
-        for (index, message) in request.messages.iter().enumerate() {
+        for (index, message) in messages.iter().enumerate() {
             while !self.results.are_decided(&self.ledger.session, message) {
-                match self.show_results(waiting, request, index, &mut adopted) {
+                match self.show_results(waiting, request, &messages[..=index], &mut adopted) {
                     Err(why) => return ControlFlow::Break(Some(why)),
                     Ok(true) => self.settle(),
                     Ok(false) => {
@@ -123,16 +130,16 @@ impl Proxy {
         if all_pass { Hold::AfterFailedCode } else { Hold::Always }
     }
 
-    /// Puts a message's results before the send gate. Returns whether any was not there yet.
+    /// Puts the last message's results before the send gate. Returns whether any was not there yet.
     fn show_results(
         &mut self,
         waiting: &mut Waiting,
         request: &Request,
-        index: usize,
+        messages: &[Carrier],
         adopted: &mut Adopted,
     ) -> Result<bool, String> {
-        let (message, session) = (request.messages[index], &self.ledger.session);
-        let results = self.results.in_message(message);
+        let Some((Carrier { message, results }, earlier)) = messages.split_last() else { return Ok(false) };
+        let session = &self.ledger.session;
         let at_gate = |found: &Found| Some(Original::of(&found.call, open_gate(session, found)?.1.output.as_ref()?));
         let is_at_gate = |found: &Found| at_gate(found) == Some(found.original);
         let (shown, new): (Vec<_>, Vec<_>) =
@@ -148,7 +155,7 @@ impl Proxy {
         }
         if new.iter().any(|found| open_gate(session, found).is_none()) {
             // We never saw this call go out, or it was answered otherwise before.
-            self.adopt_history(request, index, adopted, &waiting.betas);
+            self.adopt_history(request, earlier, adopted, &waiting.betas);
         }
         for found in &new {
             let (call, _) = open_gate(&self.ledger.session, found).ok_or_else(|| {

@@ -17,15 +17,13 @@ use results::Results;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Handle, Ledger, Mode, Output, Program, Scene,
-    live::{SAVE_RETRY, refuse_secrets, skew_of},
-    now, sleep_until,
+    Handle, Ledger, Mode, Output, Program, SAVE_RETRY, Scene, news::skew_of, now, refuse_secrets, sleep_until,
 };
 use crate::{
     engine::{Command, Effect, Engine, Input, Rejected},
     net::{Admission, Loopback, Relay, Ticket, Traffic},
+    process::OutputLine,
     session::{Cause, Decider, Event, Failure, NewMessage, Record, ThreadId, Threader, Time, check::Finding},
-    tools::OutputLine,
     wire::{Reply, Role, gunzip},
 };
 
@@ -182,12 +180,12 @@ impl Proxy {
             }
             Traffic::Refused(ticket, status, error) => {
                 let Some(open) = self.open.remove(&ticket) else { return };
-                if status == 400 {
+                if let Some(refusal) = Finding::of_refusal(status, &error) {
                     let mut findings = request_in(&open.body).check();
-                    findings.push(Finding::of_refusal(&error.message));
+                    findings.push(refusal);
                     self.note(open.thread, Event::Findings(findings));
                 }
-                self.fail(open.thread, Failure::new(Cause::Status(status), error.describe(status)));
+                self.fail(open.thread, Failure::of_refusal(status, &error));
             }
             Traffic::Ended(ticket, why) => self
                 .open

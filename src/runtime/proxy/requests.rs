@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Open, Proxy};
+use super::{Open, Proxy, results::Carrier};
 use crate::{
     net::Ticket,
     runtime::now,
@@ -26,17 +26,23 @@ pub(super) fn request_in(body: &[u8]) -> Request<'_> {
 }
 
 impl Proxy {
-    /// Records a request's messages up to the reply before `index`, so that the calls in that have gates.
-    pub(super) fn adopt_history(&mut self, request: &Request, index: usize, adopted: &mut Adopted, betas: &[String]) {
-        let unrecorded = &request.messages[adopted.count..index];
+    /// Records a request's messages up to the last reply among `earlier`, so that the calls in that have gates.
+    pub(super) fn adopt_history(
+        &mut self,
+        request: &Request,
+        earlier: &[Carrier],
+        adopted: &mut Adopted,
+        betas: &[String],
+    ) {
+        let unrecorded = &earlier[adopted.count..];
         // Recording a result closes its gate, which until then holds the decision.
         self.results.settle(&self.ledger.session, unrecorded);
-        let is_reply = |message: &&Raw| message.text_at("role").as_deref() == Some("assistant");
+        let is_reply = |carrier: &Carrier| carrier.message.text_at("role").as_deref() == Some("assistant");
         let originals = &unrecorded[..unrecorded.iter().rposition(is_reply).map_or(0, |last| last + 1)];
         let parts_of_reply = originals.iter().rev().take_while(|message| is_reply(message)).count();
-        let edit = |message: &&Raw| Raw::from_string(self.results.edited(&self.ledger.session, message)?).ok();
+        let edit = |carrier: &Carrier| Raw::from_string(self.results.edited(&self.ledger.session, carrier)?).ok();
         let edits: Vec<_> = originals.iter().map(edit).collect();
-        let messages = edits.iter().zip(originals).map(|(edit, original)| edit.as_deref().unwrap_or(original));
+        let messages = edits.iter().zip(originals).map(|(edit, original)| edit.as_deref().unwrap_or(original.message));
         let (settings, container) = (request.settings.clone(), request.container.clone());
         let part = Request { settings, messages: messages.collect(), container, stream: request.stream };
         let part = self.as_sent(part, betas);

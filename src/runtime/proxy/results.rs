@@ -37,6 +37,13 @@ impl Found {
     }
 }
 
+/// A message of a request, and the results in it.
+#[derive(Clone)]
+pub struct Carrier<'a> {
+    pub message: &'a Raw,
+    pub results: Rc<[Found]>,
+}
+
 #[derive(Default)]
 pub struct Results {
     /// What was sent in place of each original; `None` if it went as it was.
@@ -62,7 +69,7 @@ impl Results {
         results
     }
 
-    pub fn in_message(&mut self, message: &Raw) -> Rc<[Found]> {
+    pub fn in_message<'a>(&mut self, message: &'a Raw) -> Carrier<'a> {
         let find = |block: &Raw| {
             let [kind, call] = block.pick(["type", "tool_use_id"]).map(|field| field?.text());
             let call = CallId::from(&*call.filter(|_| kind.as_deref() == Some("tool_result"))?);
@@ -70,7 +77,8 @@ impl Results {
             Some(Found { original, call, place: place_in(message.get(), block) })
         };
         let found = self.found.entry(self.hasher.hash_one(message.get()));
-        found.or_insert_with(|| message.items_at("content").into_iter().filter_map(find).collect()).clone()
+        let results = found.or_insert_with(|| message.items_at("content").into_iter().filter_map(find).collect());
+        Carrier { message, results: results.clone() }
     }
 
     /// `None` until it is decided; then what replaces it, if anything.
@@ -83,39 +91,34 @@ impl Results {
         self.sent.get(&found.original).map(Option::as_ref).or(approved.map(|gate| gate.written.as_ref()))
     }
 
-    pub fn are_decided(&mut self, session: &Session, message: &Raw) -> bool {
-        self.in_message(message).iter().all(|found| self.decision(session, found).is_some())
+    pub fn are_decided(&self, session: &Session, carrier: &Carrier) -> bool {
+        carrier.results.iter().all(|found| self.decision(session, found).is_some())
     }
 
     /// These messages are leaving, so what was decided about them now stands.
-    pub fn settle(&mut self, session: &Session, messages: &[&Raw]) {
-        for message in messages {
-            for found in self.in_message(message).iter() {
-                if let Some(decision) =
-                    self.decision(session, found).filter(|_| !self.sent.contains_key(&found.original))
-                {
-                    self.sent.insert(found.original, decision.cloned());
-                }
+    pub fn settle(&mut self, session: &Session, carriers: &[Carrier]) {
+        for found in carriers.iter().flat_map(|carrier| &*carrier.results) {
+            if let Some(decision) = self.decision(session, found).filter(|_| !self.sent.contains_key(&found.original)) {
+                self.sent.insert(found.original, decision.cloned());
             }
         }
     }
 
     /// The message with each edit put in and every other byte as it was, if it has an edit.
-    pub fn edited(&mut self, session: &Session, message: &Raw) -> Option<String> {
-        let found = self.in_message(message);
+    pub fn edited(&self, session: &Session, Carrier { message, results }: &Carrier) -> Option<String> {
         let edit = |found: &Found| {
             let edit = self.decision(session, found)??;
             let mut block = Object::from(found.block(message));
             edit.write_into(&mut block);
             Some((found.place.clone(), Json::of(&block).get().to_owned()))
         };
-        spliced(message.get(), found.iter().filter_map(edit))
+        spliced(message.get(), results.iter().filter_map(edit))
     }
 
-    /// The same, for a whole body, in which `messages` lie.
-    pub fn edited_body(&mut self, session: &Session, body: &str, messages: &[&Raw]) -> Option<String> {
-        let edit = |message: &&Raw| Some((place_in(body, message), self.edited(session, message)?));
-        let mut edits: Vec<_> = messages.iter().filter_map(edit).collect();
+    /// The same, for a whole body, in which the messages lie.
+    pub fn edited_body(&self, session: &Session, body: &str, carriers: &[Carrier]) -> Option<String> {
+        let edit = |carrier: &Carrier| Some((place_in(body, carrier.message), self.edited(session, carrier)?));
+        let mut edits: Vec<_> = carriers.iter().filter_map(edit).collect();
         edits.sort_by_key(|(place, _)| place.start);
         spliced(body, edits.into_iter())
     }

@@ -1,10 +1,7 @@
 //! Faults that a block has by itself.
 
 use super::{Finding, Place};
-use crate::wire::{CodeOutput, Fields, Kind, Raw, RawExt, has_lone_surrogate, image_type};
-
-/// Fields that SDK helpers add. Other unknown fields pass: the API keeps gaining real ones.
-const SDK_FIELDS: [&str; 4] = ["parsed", "parsed_output", "__json_buf", "partial_json"];
+use crate::wire::{CodeOutput, Fields, Kind, Raw, RawExt, SDK_FIELDS, has_lone_surrogate, image_type};
 
 pub fn check(block: &Raw, fields: &Fields, kind: Kind, at: Place, findings: &mut Vec<Finding>) {
     let mut error = |rule, message: &str| findings.push(Finding::error(rule, at, message));
@@ -47,9 +44,7 @@ pub fn check(block: &Raw, fields: &Fields, kind: Kind, at: Place, findings: &mut
             "tool-input-not-object",
             "A call's input must be an object. A call without arguments streams one empty fragment: keep its starting {}.",
         ),
-        Kind::ClientResult
-            if field("is_error").is_some_and(|flag| flag.get() == "true") && is_empty(field("content")) =>
-        {
+        Kind::ClientResult if field("is_error").is_some_and(Raw::is_true) && is_empty(field("content")) => {
             error(
                 "empty-error-result",
                 "A result with is_error must have content. Say what went wrong, if only the exit status.",

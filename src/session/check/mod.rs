@@ -5,14 +5,14 @@ mod blocks;
 mod history;
 mod tools;
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 pub use history::Checker;
 use serde::{Deserialize, Serialize};
 pub use tools::{check_settings, is_called_from_code, schema_fault};
 
-use super::{MessageIx, Session, ThreadId};
-use crate::wire::{RawExt, Request, Settings, message_parts};
+use super::{MessageIx, Origin, Session, ThreadId};
+use crate::wire::{ApiError, RawExt, Request, Settings, message_parts};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,10 +43,11 @@ impl Finding {
         Self { severity: Severity::Warning, ..Self::error(rule, at, message) }
     }
 
-    /// What the API itself said, at the place that its message names.
-    pub fn of_refusal(message: &str) -> Self {
+    /// What the API itself said of a request that was not valid, at the place that its message names.
+    pub fn of_refusal(status: u16, ApiError { message, .. }: &ApiError) -> Option<Self> {
         let path = message.split_once(": ").map(|(path, _)| path).filter(|path| !path.contains(' '));
-        Self::error(Self::REFUSED, path.unwrap_or("request"), format!("The API answered 400: {message}"))
+        let said = format!("The API answered 400: {message}");
+        (status == 400).then(|| Self::error(Self::REFUSED, path.unwrap_or("request"), said))
     }
 }
 
@@ -94,6 +95,31 @@ impl Request<'_> {
 }
 
 impl Session {
+    /// All that is wrong in a log. If it holds requests, those were checked as they were read.
+    pub fn all_findings(&self, holds_requests: bool) -> Vec<Finding> {
+        let mut findings: Vec<_> = self.findings.iter().map(|flagged| flagged.finding.clone()).collect();
+        let mut listed: HashSet<_> = findings.iter().cloned().collect();
+        let holds_requests = holds_requests || self.origin.as_ref().is_some_and(Origin::is_proxied);
+        for finding in self.threads.keys().flat_map(|&thread| self.check_history(thread)) {
+            if (!holds_requests || finding.rule == Finding::HIDDEN_TIMEOUT) && listed.insert(finding.clone()) {
+                findings.push(finding);
+            }
+        }
+        let mut lost = self.problems.iter().filter(|problem| problem.lost);
+        findings.extend(lost.next().map(|first| {
+            let parts = match lost.count() {
+                0 => "1 part".to_owned(),
+                more => format!("{} parts", more + 1),
+            };
+            Finding::warning(
+                "not-checked",
+                &first.place,
+                format!("{parts} of the log could not be read, and may hide a fault."),
+            )
+        }));
+        findings
+    }
+
     /// Checks the history that we would send for a thread.
     pub fn check_history(&self, thread: ThreadId) -> Vec<Finding> {
         let mut checker = Checker::default();

@@ -46,7 +46,7 @@ pub fn check_settings(settings: &Settings) -> Vec<Finding> {
                 "an earlier tool has the same name. Put each server's name in front of its tools.",
             );
         }
-        if from_code && tool.field("strict").is_some_and(|strict| strict.get() == "true") {
+        if from_code && tool.field("strict").is_some_and(Raw::is_true) {
             error(
                 "strict-programmatic-tool",
                 "`strict` cannot be used on a tool that code calls. Drop it, or allow only direct calls.",
@@ -59,7 +59,7 @@ pub fn check_settings(settings: &Settings) -> Vec<Finding> {
         }
     }
     let mut error = |rule, at, message: &str| findings.push(Finding::error(rule, at, message));
-    let is_deferred = |tool: &&Raw| tool.field("defer_loading").is_some_and(|flag| flag.get() == "true");
+    let is_deferred = |tool: &&Raw| tool.field("defer_loading").is_some_and(Raw::is_true);
     if !tools.is_empty() && tools.iter().all(is_deferred) {
         error(
             "all-tools-deferred",
@@ -70,7 +70,7 @@ pub fn check_settings(settings: &Settings) -> Vec<Finding> {
     if !tools.iter().any(|tool| is_called_from_code(tool)) {
         return findings;
     }
-    if choice.and_then(|choice| choice.field("disable_parallel_tool_use")).is_some_and(|flag| flag.get() == "true") {
+    if choice.and_then(|choice| choice.field("disable_parallel_tool_use")).is_some_and(Raw::is_true) {
         error(
             "parallel-disabled-programmatic",
             "tool_choice",

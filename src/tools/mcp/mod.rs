@@ -15,13 +15,15 @@ use serde_json::Value;
 use tokio::{process::Child, sync::mpsc};
 
 use super::{
-    BackEnd, McpConfig, Outcome, OutputLine, ProcessGroup, Tool,
+    BackEnd, McpConfig, Outcome, Tool,
     config::{expand, expand_values},
-    forward_lines,
     names::python_name,
-    process::Program,
+    program::Program,
 };
-use crate::wire::{CallId, Json, RawExt};
+use crate::{
+    process::{OutputLine, ProcessGroup, forward_lines},
+    wire::{CallId, Json, RawExt},
+};
 
 /// Long enough for `npx` to download a server.
 const START_TIMEOUT: Duration = Duration::from_secs(60);

@@ -9,7 +9,7 @@ const MAX_IMAGE_BYTES: usize = 5 << 20;
 
 /// `text` has a note in place of any media, and is what code gets. The model can be given images.
 pub fn convert(result: &Raw, has_output_schema: bool) -> ToolResult {
-    let is_error = result.field("isError").is_some_and(|flag| flag.get() == "true");
+    let is_error = result.field("isError").is_some_and(Raw::is_true);
     let parts: Vec<_> = result.items_at("content").into_iter().map(part).collect();
     let structured = result.field("structuredContent").filter(|_| parts.is_empty() || (has_output_schema && !is_error));
     let is_media = |part: &Raw| part.field("data").is_some();

@@ -19,10 +19,17 @@ const NOTHING_WAITS: &str = "The selection is not a call that waits for you.";
 
 impl App {
     /// A decision key. It takes effect in [`App::confirm`], if the guard lets it.
-    pub(super) fn propose(&mut self, action: Action, press: Press, scene: &Scene) {
+    pub(super) fn propose(&mut self, action: Action, press: Option<Press>, scene: &Scene) {
         if scene.is_replay() {
-            self.warn(format!("This is a replay. {} goes on live from here.", self.look.keys.key(Action::Fork)));
-        } else if !self.guard.propose(action, press, self.now) && press != Press::TooClose {
+            return self
+                .warn(format!("This is a replay. {} goes on live from here.", self.look.keys.key(Action::Fork)));
+        }
+        let Some(press) = press else {
+            // The gate has to be seen and armed, which it is not while the help covers it.
+            self.chosen = Some(action);
+            return self.tell("Look at the call, then press Enter to do that.");
+        };
+        if !self.guard.propose(action, press, self.now) && press != Press::TooClose {
             let is_shown = self.areas.iter().any(|(pane, _)| *pane == Pane::Detail) || self.overlay.is_some();
             self.warn(match self.view.open_gate(scene.session) {
                 Some(_) if is_shown => "Ignored: a gate takes keys only after a moment without typing.",

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use crate::{
     logs::{Direction, Pattern},
-    runtime::{Mode, Scene},
+    runtime::Scene,
     session::{CallIx, Entry, Ix, NoticeKind, Session},
     ui::{
         app::App,
@@ -32,10 +32,6 @@ impl Search {
     }
 }
 
-pub fn is_indexing(scene: &Scene) -> bool {
-    matches!(scene.mode, Mode::Replay(_, playback) if playback.indexed.is_some())
-}
-
 impl App {
     pub(super) fn find(&mut self, direction: Direction, scene: &Scene) {
         let (session, view) = (scene.session, &mut self.view);
@@ -49,8 +45,8 @@ impl App {
             _ => selected,
         });
         let Some(found) = finder(scene).next_entry(&search.pattern, from, direction) else {
-            search.unfinished = is_indexing(scene).then_some(direction);
-            let message = if is_indexing(scene) {
+            search.unfinished = scene.is_indexing().then_some(direction);
+            let message = if scene.is_indexing() {
                 "Searching the rest as soon as it is indexed…".into()
             } else {
                 format!("No match for {} in this {}.", search.text, if scene.is_replay() { "file" } else { "session" })
@@ -72,7 +68,7 @@ impl App {
             _ => Pane::Main,
         };
         (view.expanded, view.scroll.to_match) = (view.item(session), true);
-        if let Some(Entry::Block(previous)) = on_match.filter(|_| !is_indexing(scene)) {
+        if let Some(Entry::Block(previous)) = on_match.filter(|_| !scene.is_indexing()) {
             match (block.cmp(&previous), direction) {
                 (Ordering::Equal, _) => self.tell("This is the only match."),
                 (Ordering::Less, Direction::Forward) => self.tell("Back at the first match."),
@@ -84,7 +80,7 @@ impl App {
 
     pub(in crate::ui) fn resume_search(&mut self, scene: &Scene) {
         if let Some(direction) =
-            self.search.as_mut().filter(|_| !is_indexing(scene)).and_then(|search| search.unfinished.take())
+            self.search.as_mut().filter(|_| !scene.is_indexing()).and_then(|search| search.unfinished.take())
         {
             self.toast = None;
             self.find(direction, scene);

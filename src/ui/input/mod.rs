@@ -37,11 +37,12 @@ impl App {
         if self.overlay.is_some() {
             self.overlay_key(key, action, press, handle);
         } else if let Some(action) = action {
-            self.act(action, press, handle);
+            self.act(action, Some(press), handle);
         }
     }
 
-    fn act(&mut self, action: Action, press: Press, handle: &mut dyn Handle) {
+    /// There is no `press` if the action was picked from the help.
+    fn act(&mut self, action: Action, press: Option<Press>, handle: &mut dyn Handle) {
         let asked_to_quit = std::mem::take(&mut self.asked_to_quit);
         let scene = handle.scene();
         let session = scene.session;
@@ -122,7 +123,7 @@ impl App {
             Action::StepBack => self.control(Control::Back, handle),
             Action::Faster => self.control(Control::Faster, handle),
             Action::Slower => self.control(Control::Slower, handle),
-            Action::Fork if find::is_indexing(&scene) => self.warn("The log is still being indexed."),
+            Action::Fork if scene.is_indexing() => self.warn("The log is still being indexed."),
             Action::Fork => self.requests.extend(self.view.block(session).map(Request::Fork)),
         }
     }

@@ -79,7 +79,7 @@ impl App {
                     }
                     (_, Some(Action::Open)) => {
                         self.overlay = Some(overlay);
-                        return self.propose(Action::AllowMore, press, &handle.scene());
+                        return self.propose(Action::AllowMore, Some(press), &handle.scene());
                     }
                     _ => {}
                 }
@@ -93,19 +93,7 @@ impl App {
     fn choose(&mut self, target: Option<Target>, handle: &mut dyn Handle) {
         let session = handle.scene().session;
         match target {
-            // These wait for their gate to be seen and armed, which it is not while the help covers it.
-            Some(Target::Action(
-                action @ (Action::Approve
-                | Action::SendNow
-                | Action::Refuse
-                | Action::StopCode
-                | Action::Restore
-                | Action::UseEarlier),
-            )) if !handle.scene().is_replay() => {
-                self.chosen = Some(action);
-                self.tell("Look at the call, then press Enter to do that.");
-            }
-            Some(Target::Action(action)) => self.act(action, Press::Fresh, handle),
+            Some(Target::Action(action)) => self.act(action, None, handle),
             Some(Target::Thread(thread)) => {
                 self.view.stop_following();
                 self.view.switch_thread(thread);

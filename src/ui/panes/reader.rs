@@ -148,7 +148,7 @@ impl App {
             _ if self.view.filter.is_some() => doc
                 .line(&format!("Nothing passes the filter. {} clears it.", self.look.keys.key(Action::Back)), Ink::Dim),
             Mode::Live => doc.line("Write a message to begin.", Ink::Dim),
-            Mode::Replay(_, playback) if playback.indexed.is_some() => doc.line("Reading…", Ink::Dim),
+            _ if scene.is_indexing() => doc.line("Reading…", Ink::Dim),
             Mode::Replay(..) if scene.trouble.is_some() => doc.line("This log cannot be read.", Ink::Error),
             Mode::Replay(..) => doc.line("There are no messages here.", Ink::Dim),
             Mode::Proxy { base_url, program: Program::NotOurs } => doc

@@ -9,7 +9,7 @@ use callscope::{
     },
     runtime::{Handle, Mode, Scene},
     session::{Ending, Event, Gate, Origin, Phase, Record, Session, Stage, Time, check::Severity},
-    ui::{App, Keymap, Look},
+    ui::{App, Key, Look},
     wire::{Json, Reply, Request, Settings, ToolResult},
 };
 use crossterm::event::{self, KeyCode};
@@ -233,7 +233,7 @@ impl<H: Handle> Ui<H> {
     }
 
     pub fn key(&mut self, name: &str) -> &mut Self {
-        self.event(event::Event::Key(Keymap::event(name).unwrap()))
+        self.event(event::Event::Key(Key::parse(name).unwrap()))
     }
 
     /// Keys by name, at the pace of someone who looks before each.

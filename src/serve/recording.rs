@@ -5,27 +5,21 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
-use super::now;
 use crate::{
     logs::{Keep, Log, LogError},
     session::{Cause, Chain, Event, Ix, Meaning, Meanings, MessageIx, Origin, Session, ThreadId, Time},
     text::one_line,
     wire::{
-        CallKind, IdKey, Json, Kind, Raw, RawExt, ReplyInfo, Request, Role, Settings, StopReason, ToolResult, Usage,
-        content_text,
+        CallKind, Container, IdKey, Json, Kind, Raw, RawExt, ReplyInfo, Request, Role, Settings, StopReason,
+        ToolResult, Usage, content_text,
     },
 };
 
-const USUAL_CONTAINER_LIFE: Duration = Duration::from_secs(300);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Matching {
-    /// A request must answer the same calls as in the recording
     Ids,
-    /// And with the same results
     Exact,
 }
 
@@ -165,7 +159,9 @@ impl Recording {
         if let Some(container) = &mut info.container {
             let recorded = container.expires_at.as_deref().and_then(Time::parse).zip(self.session.messages[found].at);
             let life = recorded.map(|(expiry, at)| expiry.since(at)).filter(|life| !life.is_zero());
-            container.expires_at = Some((now() + life.unwrap_or(USUAL_CONTAINER_LIFE)).timestamp().to_string());
+            container.expires_at = Some(
+                (Time::from(jiff::Timestamp::now()) + life.unwrap_or(Container::USUAL_LIFE)).timestamp().to_string(),
+            );
         }
         Ok(Played::Reply(info, blocks.into_iter().map(|block| self.session.sendable_body(block)).collect()))
     }
