@@ -111,6 +111,9 @@ pub struct OpenArgs {
     /// Play it from the start
     #[arg(long, requires = "file", conflicts_with = "follow")]
     pub play: bool,
+    /// Read this config, after your own
+    #[arg(long, requires = "file", value_name = "FILE")]
+    pub config: Option<PathBuf>,
 }
 
 #[derive(Args, Default)]
@@ -239,7 +242,7 @@ pub enum Format {
 #[derive(Args)]
 pub struct ExportArgs {
     pub file: PathBuf,
-    /// By default html or md, if the output file's name ends so
+    /// By default html or md, if the output file's name ends so, and md with --only
     #[arg(long, value_enum)]
     pub format: Option<Format>,
     /// Write here, and not to stdout

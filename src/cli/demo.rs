@@ -75,5 +75,12 @@ pub async fn demo(args: DemoArgs, theme: Option<&str>) -> Outcome {
     journal.into_iter().try_for_each(std::fs::remove_file)?;
     let (name, recording) = BUNDLED[1];
     let notice = format!("This is a recording: the demo needs Python to run its code, and {why}.");
-    open::show(Screen::open(look)?, Replay::open(Log::of_bytes(name, recording)?, false)?, true, Some(notice)).await
+    open::show(
+        Screen::open(look)?,
+        Replay::open(Log::of_bytes(name, recording)?, false)?,
+        true,
+        Some(notice),
+        Default::default(),
+    )
+    .await
 }

@@ -19,7 +19,9 @@ use crate::{
 
 pub fn export(args: &ExportArgs) -> Outcome {
     let by_name = || Format::from_str(args.output.as_ref()?.extension()?.to_str()?, true).ok();
-    let format = args.format.or_else(by_name).context("choose --format md, html, session or request")?;
+    let for_one_call = args.only.as_ref().map(|_| Format::Md);
+    let format =
+        args.format.or_else(by_name).or(for_one_call).context("choose --format md, html, session or request")?;
     let log = Log::open(&args.file)?;
     let (session, privacy) = (load(&log)?, if args.no_redact { Privacy::Everything } else { Privacy::Redacted });
     let find = |id: &str| {

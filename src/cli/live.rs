@@ -140,8 +140,7 @@ impl SaveArgs {
 
 /// A path as it can be pasted into a shell.
 pub fn quoted(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    shlex::try_quote(&path).map_or_else(|_| path.to_string(), String::from)
+    crate::text::quoted(&path.to_string_lossy())
 }
 
 /// Shows a session until the operator leaves, then says where it is. `next` is the command that opens it again.
@@ -152,7 +151,13 @@ pub async fn show(mut screen: Screen, mut live: Live, draft: Option<&str>, next:
     drop(screen);
     match (&live.ledger.trouble, live.ledger.path()) {
         (Some(trouble), _) => return Err(anyhow!("{trouble}")),
-        (None, Some(path)) => say(format_args!("Saved. To open it again: {}", next(path))),
+        (None, Some(path)) => {
+            let waiting = match live.ledger.session.gates.waiting_count() {
+                0 => String::new(),
+                count => format!(", with {} waiting", crate::text::plural(count, "call")),
+            };
+            say(format_args!("Saved{waiting}. To open it again: {}", next(path)));
+        }
         (None, None) => {}
     }
     Ok(status_of(exit?))

@@ -1,6 +1,6 @@
 //! Finding blocks in a session: the next match, or all that pass a filter.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Log, Pattern};
 use crate::{
@@ -10,6 +10,9 @@ use crate::{
 
 /// How much of a file is searched at a time when going backwards.
 const BACK_WINDOW: u64 = 8 << 20;
+const MAX_COUNTED_BYTES: u64 = 16 << 20;
+const MAX_COUNTED_BLOCKS: usize = 20_000;
+const MAX_COUNTED_MATCHES: usize = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -63,6 +66,22 @@ impl<'a> Finder<'a> {
                 self.last(pattern, 0..split).or_else(|| self.last(pattern, split..count))
             }
         }
+    }
+
+    /// Every matching block, if there are few and the log is small enough to tell at once.
+    pub fn all(self, pattern: &Pattern) -> Option<BTreeSet<BlockIx>> {
+        let count = self.session.blocks.rows().len();
+        if count > MAX_COUNTED_BLOCKS
+            || self.log.is_some_and(|log| log.file.size().is_ok_and(|size| size > MAX_COUNTED_BYTES))
+        {
+            return None;
+        }
+        let mut found = BTreeSet::new();
+        self.each(pattern, 0..count, |block| {
+            found.insert(block);
+            found.len() <= MAX_COUNTED_MATCHES
+        });
+        (found.len() <= MAX_COUNTED_MATCHES).then_some(found)
     }
 
     fn first(self, pattern: &Pattern, blocks: std::ops::Range<usize>) -> Option<BlockIx> {

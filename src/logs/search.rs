@@ -66,9 +66,13 @@ impl Pattern {
         })
     }
 
-    /// What a person types into a search box: plain text, in any case unless it has a capital.
+    /// What a person types into a search box: plain text, in any case unless it has a capital. The screen lays
+    /// JSON out afresh, so the space after a colon or a comma may be there or not.
     pub fn typed(text: &str) -> Option<Self> {
-        Self::new(text, PatternOptions { literal: true, ignore_case: !text.chars().any(char::is_uppercase) }).ok()
+        static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| Regex::new("([:,]) ?").expect("the pattern is valid"));
+        let (start, last) = text.split_at(text.floor_char_boundary(text.len().saturating_sub(1)));
+        let pattern = SEPARATOR.replace_all(&regex::escape(start), "$1 ?").into_owned() + &regex::escape(last);
+        Self::new(&pattern, PatternOptions { literal: false, ignore_case: !text.chars().any(char::is_uppercase) }).ok()
     }
 
     /// The lines of a block's text, code, input or result that match.

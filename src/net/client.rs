@@ -12,7 +12,7 @@ use tokio::{sync::OnceCell, time::timeout};
 use super::{ServerDate, date_of, describe_error, http_client};
 use crate::{
     secrets,
-    wire::{ApiError, Assembled, Assembler, DraftChange, Raw, RawExt, Reply, SseDecoder},
+    wire::{ApiError, Assembled, Assembler, DraftChange, Raw, RawExt, Reply, SseDecoder, unpack},
 };
 
 const API_VERSION: &str = "2023-06-01";
@@ -122,9 +122,12 @@ impl Client {
         let http = self.http.get_or_try_init(|| async { http_client(&self.url) }).await?;
         let mut request = http.post(self.url.clone()).header(self.credential.0, &self.credential.1).body(body);
         let user_agent = concat!("callscope/", env!("CARGO_PKG_VERSION"));
-        for (name, value) in
-            [("content-type", "application/json"), ("anthropic-version", API_VERSION), ("user-agent", user_agent)]
-        {
+        for (name, value) in [
+            ("content-type", "application/json"),
+            ("anthropic-version", API_VERSION),
+            ("user-agent", user_agent),
+            ("accept-encoding", "identity"),
+        ] {
             request = request.header(name, value);
         }
         if !betas.is_empty() {
@@ -171,7 +174,7 @@ async fn read_whole(mut response: reqwest::Response) -> Result<Reply, SendError>
     {
         bytes.extend_from_slice(&chunk);
     }
-    let body = String::from_utf8_lossy(&bytes);
+    let body = unpack(bytes).unwrap_or_default();
     let body = secrets::scrub(&body);
     let message = serde_json::from_str::<&Raw>(&body)
         .ok()

@@ -160,7 +160,7 @@ fn render_call(call: &CallPart, anchor: &str, out: &mut String) {
     let preview =
         serde_json::from_str(&call.input).map_or_else(|_| one_line(&call.input, 70), |input| input_values(input, 70));
     let (status, name, preview) = (call.status, escaped(&call.name), escaped(&preview));
-    let open = if call.stands_alone { " open" } else { "" };
+    let open = if call.id.is_some() { " open" } else { "" };
     let word = if matches!(status, CallStatus::Done | CallStatus::NoResult) { "" } else { status.word() };
     *out += &format!(
         "<details class=\"call\"{open}><summary><span class=\"{}\">{} {word}</span> {place}<b>{name}</b> <span class=\"dim\">{preview}</span></summary><pre>{}</pre>",
@@ -168,7 +168,7 @@ fn render_call(call: &CallPart, anchor: &str, out: &mut String) {
         status.glyph(),
         escaped(&call.input)
     );
-    for (heading, text) in [("result", &call.result), ("the tool had returned", &call.original)] {
+    for (heading, text) in [("result", &call.result), ("the tool had returned", &call.original), ("id", &call.id)] {
         text.iter().for_each(|text| *out += &format!("<h4>{heading}</h4><pre>{}</pre>", escaped(text)));
     }
     *out += "</details>\n";

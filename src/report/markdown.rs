@@ -88,4 +88,5 @@ fn render_call(call: &CallPart, out: &mut String) {
         *out += "\nThe tool had returned:\n";
         fenced(out, "text", original);
     }
+    call.id.iter().for_each(|id| *out += &format!("\nId: {}\n", escape(id)));
 }

@@ -41,8 +41,8 @@ pub struct CallPart {
     pub result: Option<String>,
     /// What the tool returned, where something else was sent. Only if everything is to be shown.
     pub original: Option<String>,
-    /// The report is about this call.
-    pub stands_alone: bool,
+    /// If the report is about this call, the id by which to find it in the log.
+    pub id: Option<String>,
 }
 
 /// Makes a text fit to show: secrets out, and invisible characters visible.
@@ -99,7 +99,7 @@ fn call_part(session: &Session, call: CallIx, privacy: Privacy) -> CallPart {
         name: crate::text::one_line(&privacy.apply(session.name(call)), 128),
         status: session.status(call),
         lines: session.lines_of(call),
-        stands_alone: false,
+        id: None,
         input: shown(privacy, &pretty_json(&session.effective_input(call), 100)),
         result: result_text(session, call).map(|result| shown(privacy, &result)),
         original: replaced.and_then(|gate| gate.output.as_ref()).map(|output| shown(privacy, &output.text)),
@@ -133,9 +133,13 @@ pub fn write(
 ) -> io::Result<()> {
     if let Some(entry) = only {
         let (mut part, mut text) = (part(session, entry, privacy), String::new());
+        let call = if let Entry::Block(block) = entry { session.blocks[block].call } else { None };
+        let id = call.map(|call| crate::text::one_line(&privacy.apply(&session.call_id(call).0), 128));
         match &mut part {
-            Part::Call(call) => call.stands_alone = true,
-            Part::Code { calls, .. } if calls.len() == 1 => calls[0].stands_alone = true,
+            Part::Call(call) => call.id = id,
+            Part::Code { calls, .. } if call.is_some_and(|call| session.calls[call].parent.is_some()) => {
+                calls[0].id = id
+            }
             _ => {}
         }
         (style.part)(&part, &mut text);

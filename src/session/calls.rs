@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{CallIx, Session, Stage, ThreadId};
+use super::{CallIx, Phase, Session, Stage, ThreadId};
 use crate::wire::{CallId, CallKind, CodeOutput, Json, RawExt, Source, ToolResult};
 
 /// A call's state in one word, whether or not the log has gates.
@@ -216,8 +216,15 @@ impl Session {
             _ if stored.result.is_some() => CallStatus::Done,
             _ if self.is_left_out(call) => CallStatus::CutOff,
             _ if self.code.get(&call).is_some_and(|code| code.abandoned) => CallStatus::Abandoned,
+            _ if self.is_running_at_the_api(call) => CallStatus::Running,
             _ => CallStatus::NoResult,
         }
+    }
+
+    fn is_running_at_the_api(&self, call: CallIx) -> bool {
+        let thread = self.thread(self.thread_of(call));
+        let goes_on = self.origin.is_some() && !matches!(thread.phase, Phase::Idle | Phase::Failed(_));
+        goes_on && thread.open_server_calls.binary_search(&call).is_ok()
     }
 
     /// It failed, or was refused, or never got to run.

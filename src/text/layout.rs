@@ -27,12 +27,17 @@ fn fit(text: &str, cells: usize) -> usize {
     text.grapheme_indices(true).find(too_wide).map_or(text.len(), |(at, _)| at)
 }
 
+/// Never inside a short number, whose start would pass for a smaller one.
 pub fn truncate(text: &str, cells: usize) -> Cow<'_, str> {
-    match cells {
-        _ if fit(text, cells) == text.len() => text.into(),
-        0 => "".into(),
-        _ => format!("{}…", &text[..fit(text, cells - 1)]).into(),
+    if fit(text, cells) == text.len() {
+        return text.into();
     }
+    let Some(room) = cells.checked_sub(1) else { return "".into() };
+    let (kept, rest) = text.split_at(fit(text, room));
+    let is_digit = |c: char| c.is_ascii_digit();
+    let before_number =
+        Some(kept.trim_end_matches(is_digit)).filter(|before| before.ends_with(' ') && rest.starts_with(is_digit));
+    format!("{}…", before_number.filter(|before| kept.len() - before.len() < 8).unwrap_or(kept)).into()
 }
 
 /// Exactly `cells` wide.

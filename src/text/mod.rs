@@ -10,6 +10,6 @@ mod units;
 pub use highlight::{Highlighter, Token};
 pub use layout::{pad, truncate, width, wrap};
 pub use pretty::{input_values, pretty_json};
-pub use sanitize::{one_line, reveal_spaces, sanitize, terminal_safe_json};
+pub use sanitize::{one_line, quoted, reveal_spaces, sanitize, terminal_safe_json};
 pub use splice::spliced;
 pub use units::{bytes, clock, count, duration, plural};

@@ -80,3 +80,11 @@ pub fn one_line(text: &str, cells: usize) -> String {
     }
     super::truncate(&sanitize(&line), cells).into_owned()
 }
+
+/// A word as it can be pasted into a shell.
+pub fn quoted(word: &str) -> String {
+    #[cfg(windows)]
+    return format!("\"{}\"", word.replace(['"', '%', '$', '`'], ""));
+    #[cfg(not(windows))]
+    shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into_owned()
+}

@@ -156,6 +156,8 @@ impl Default for Keymap {
 }
 
 impl Keymap {
+    pub const NO_KEY: &str = "(no key)";
+
     /// `rebound` maps an action's name to its keys, separated by spaces. They are taken from other actions.
     pub fn new(rebound: &HashMap<String, String>) -> Result<Self, String> {
         if let Some(unknown) = rebound.keys().find(|name| TABLE.iter().all(|row| row.name != *name)) {
@@ -186,7 +188,7 @@ impl Keymap {
 
     /// The key to show for an action.
     pub fn key(&self, action: Action) -> &str {
-        self.names[action as usize].first().map_or("(no key)", String::as_str)
+        self.names[action as usize].first().map_or(Self::NO_KEY, String::as_str)
     }
 
     /// Every action, with its group, its name in the config, its keys and what it does.

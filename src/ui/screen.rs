@@ -168,9 +168,14 @@ impl Screen {
         let editor = ["VISUAL", "EDITOR"]
             .iter()
             .find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()));
-        let words = shlex::split(editor.as_deref().unwrap_or("vi"))
-            .filter(|words| !words.is_empty())
-            .context("$EDITOR cannot be split into words")?;
+        // On Windows a backslash is part of a path.
+        let editor = if cfg!(windows) {
+            editor.unwrap_or("notepad".into()).replace('\\', "/")
+        } else {
+            editor.unwrap_or("vi".into())
+        };
+        let words =
+            shlex::split(&editor).filter(|words| !words.is_empty()).context("$EDITOR cannot be split into words")?;
         let mut file = tempfile::Builder::new()
             .prefix("callscope-")
             .suffix(if text.starts_with(['{', '[']) { ".json" } else { ".txt" })
@@ -206,16 +211,16 @@ impl Screen {
         Ok(Ok(edited.strip_suffix('\n').unwrap_or(&edited).to_owned()))
     }
 
-    /// `None` if the operator leaves without choosing.
-    pub async fn pick(&mut self, picker: &mut Picker) -> anyhow::Result<Option<Picked>> {
+    /// The inner error is how it ended without a choice.
+    pub async fn pick(&mut self, picker: &mut Picker) -> anyhow::Result<Result<Picked, Exit>> {
         loop {
             self.terminal.draw(|frame| picker.draw(frame, &self.look.theme))?;
             tokio::select! {
                 biased;
-                _ = self.signals.next() => return Ok(None),
+                signal = self.signals.next() => return Ok(Err(Exit::Signal(signal))),
                 batch = self.keyboard.next() => {
                     if let ControlFlow::Break(picked) = batch?.0.into_iter().try_for_each(|event| picker.handle(event)) {
-                        return Ok(picked);
+                        return Ok(picked.ok_or(Exit::Quit));
                     }
                 }
                 () = picker.titles_arrived() => {}

@@ -196,14 +196,23 @@ impl View {
     }
 
     /// The rows of the calls pane: the selected code's calls, or the calls of a pause that is being decided.
-    pub fn calls<'a>(&self, session: &'a Session) -> std::borrow::Cow<'a, [CallIx]> {
-        let all = match self.subject(session) {
+    pub fn all_calls<'a>(&self, session: &'a Session) -> &'a [CallIx] {
+        match self.subject(session) {
             Subject::Code(code) => session.children(code),
             Subject::Reading if self.open_gate(session).is_some() => &session.thread(self.thread).pending,
             Subject::DraftCode(_) | Subject::Reading => &[],
-        };
+        }
+    }
+
+    /// Those that pass the filter. One that waits for the operator always does.
+    pub fn calls<'a>(&self, session: &'a Session) -> std::borrow::Cow<'a, [CallIx]> {
+        let all = self.all_calls(session);
+        let waits = |call| session.gates.get(call).is_some_and(|gate| gate.stage.is_asking());
         let passing = |filtered: &Filtered| {
-            all.iter().copied().filter(|&call| filtered.blocks.contains(&session.calls[call].block)).collect()
+            all.iter()
+                .copied()
+                .filter(|&call| filtered.blocks.contains(&session.calls[call].block) || waits(call))
+                .collect()
         };
         self.filter.as_ref().map(passing).filter(|calls: &Vec<_>| !calls.is_empty()).map_or(all.into(), Into::into)
     }

@@ -1,13 +1,18 @@
 //! Keys to screens, on a made-up clock.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
 use callscope::{
     demo::BUNDLED,
-    engine::{ApiNews, Decision},
+    engine::{ApiNews, Command, Decision, MAIN},
     logs::Log,
-    runtime::Replay,
-    session::Stage,
+    runtime::{Handle, Replay},
+    session::{self, BodySource, NewMessage, Record, Session, Stage},
     ui::{Keymap, Request, Theme},
-    wire::{ApiError, DraftChange, Json},
+    wire::{ApiError, DraftChange, Json, Role, Span},
 };
 use crossterm::event::Event;
 use insta::assert_snapshot;
@@ -158,11 +163,7 @@ fn the_clocks_count_down_and_ring() {
         has(&screen, clock);
         assert_eq!(rung, rings, "{clock}");
     }
-    assert_eq!(
-        ui.app.next_wake(&callscope::runtime::Handle::scene(&ui.handle)),
-        None,
-        "with no countdown, nothing wakes the screen"
-    );
+    assert_eq!(ui.app.next_wake(&ui.handle.scene()), None, "with no countdown, nothing wakes the screen");
 }
 
 #[test]
@@ -202,7 +203,7 @@ fn a_match_keeps_its_colours_on_the_lit_line() {
     let mut ui = replay(BUNDLED[0].1, 130);
     let look = callscope::ui::Look { theme: Theme::load("dark", None).unwrap(), ..Default::default() };
     let found = look.theme[callscope::ui::Ink::Found];
-    ui.app = callscope::ui::App::new(look, &callscope::runtime::Handle::scene(&ui.handle), ui.now);
+    ui.app = callscope::ui::App::new(look, &ui.handle.scene(), ui.now);
     ui.press("/").type_text("week").press("Enter");
     let cells = ui.terminal.backend().buffer().content();
     let marked = cells.iter().filter(|cell| (Some(cell.fg), Some(cell.bg)) == (found.fg, found.bg));
@@ -210,13 +211,18 @@ fn a_match_keeps_its_colours_on_the_lit_line() {
 }
 
 #[test]
-fn a_search_says_when_it_has_gone_round() {
-    let log = [(1, "one"), (2, "two"), (3, "two")].map(|(n, word)| transcript_line(n, None, text(word)));
+fn a_search_counts_its_matches_or_says_when_it_has_gone_round() {
+    let log = |copies| {
+        (0..=copies).map(|n| transcript_line(n, None, text(if n == 0 { "one" } else { "two" }))).collect::<Vec<_>>()
+    };
+    let mut ui = replay(lines(&log(2)).as_bytes(), 130);
+    has(&ui.press("/").type_text("two").press("Enter n").screen(), "Match 2 of 2.");
+    has(&ui.press("n").screen(), "Match 1 of 2.");
+    // Too many to count.
+    let log = log(501).iter().map(|line| line["message"].clone()).collect::<Vec<_>>();
     let mut ui = replay(lines(&log).as_bytes(), 130);
-    lacks(&ui.press("/").type_text("two").press("Enter n").screen(), "match.");
+    has(&ui.press("/").type_text("two").press("Enter N").screen(), "Round to the last match.");
     has(&ui.press("n").screen(), "Back at the first match.");
-    has(&ui.press("N").screen(), "Round to the last match.");
-    has(&ui.press("/").type_text("one").press("Enter n").screen(), "This is the only match.");
 }
 
 #[test]
@@ -303,7 +309,7 @@ fn an_edit_that_breaks_json_is_compared_with_the_text_as_it_was() {
 fn without_colour_the_question_is_not_as_dim_as_its_border() {
     let mut ui = live(&["a"]);
     let look = callscope::ui::Look { theme: Theme::load("mono", None).unwrap(), ..Default::default() };
-    ui.app = callscope::ui::App::new(look, &callscope::runtime::Handle::scene(&ui.handle), std::time::Instant::now());
+    ui.app = callscope::ui::App::new(look, &ui.handle.scene(), std::time::Instant::now());
     has(&ui.pass(400).screen(), "may it run? ●");
     let marks = ui.terminal.backend().buffer().content().iter().filter(|cell| cell.symbol() == "●");
     assert!(marks.into_iter().all(|cell| !cell.modifier.contains(ratatui::style::Modifier::DIM)));
@@ -351,4 +357,132 @@ fn search_finds_what_the_gates_hold_and_what_the_api_said() {
         screens.iter().for_each(|screen| assert!(screen.contains(word) && !screen.contains("No match"), "{screen}"));
         has(&home.write("log", &journal).run(&["grep", word, "log"]).expect(0).stdout, word);
     }
+}
+
+/// A log of code whose calls got these results.
+fn stock(results: &[&str]) -> String {
+    let ids = (0..results.len()).map(|n| format!("t{n}"));
+    let calls = ids.clone().map(|id| from_code("s", &id, "stock", json!({"sku": id})));
+    let answers: Vec<_> = ids.zip(results).map(|(id, text)| result(&id, text)).collect();
+    let asked: Vec<_> = [code("s", "await stock({})")].into_iter().chain(calls).collect();
+    lines(&[message("assistant", &asked), message("user", &answers)])
+}
+
+#[test]
+fn json_is_found_however_it_is_spaced_and_rows_show_their_results() {
+    let mut ui = replay(stock(&[r#"{"qty": 1, "at": "Leeds"}"#, r#"{"qty":1,"at":"Hull"}"#]).as_bytes(), 160);
+    ["t0 → 1 · Leeds", "t1 → 1 · Hull", r#"{"qty": 1, "at": "Leeds"}"#]
+        .into_iter()
+        .for_each(|part| has(&ui.screen(), part));
+    for typed in [r#""qty":1,"at"#, r#""qty": 1, "at"#, r#""qty": 1,"#] {
+        has(&ui.press("/").type_text(typed).press("Enter").screen(), " of 2.");
+    }
+    has(&ui.press("Y").screen(), "Or run: callscope export FILE --only t");
+}
+
+#[test]
+fn a_filter_is_in_sight_and_hides_no_waiting_call() {
+    let mut ui = replay(stock(&["fine", "wrong"]).as_bytes(), 80);
+    ["Calls · 1 of 2", "filter: wrong"]
+        .into_iter()
+        .for_each(|part| has(&ui.press("f Ctrl-l").type_text("wrong").press("Enter").screen(), part));
+    has(&ui.press("Esc").screen(), "Calls · 2");
+    let mut ui = live(&["done", "open"]);
+    ui.handle.approve("done").finish("done", "paid").approve("done");
+    has(&ui.press("f").type_text("paid").press("Enter").screen(), "refund open");
+}
+
+#[test]
+fn the_table_says_how_much_it_allows_and_no_number_is_cut() {
+    let mut rig = Rig::new("");
+    let call = |n: u32| {
+        from_code(
+            "s",
+            &format!("t{n}"),
+            "refund",
+            json!({"order": "ORD-1005", "amount": if n == 37 { 9000.1 } else { 15.2 }}),
+        )
+    };
+    rig.reply(&[code("s", "")].into_iter().chain((0..50).map(call)).collect::<Vec<_>>());
+    let mut ui = Ui::new(rig, 80, 24);
+    has(&ui.screen(), "ORD-1005 · …  run?");
+    has(&ui.press("p A").screen(), "amount 15.2 to 9000.1, total 9744.9");
+    lacks(&ui.screen(), "unseen");
+    has(&ui.press("Tab").screen(), "Later calls pass unseen");
+}
+
+#[test]
+fn a_large_integer_is_shown_and_survives_the_editor() {
+    let mut rig = Rig::new("");
+    rig.reply(&[direct("t", "query", json!({"id": 9_007_199_254_740_995_u64, "n": 1}))]);
+    let mut ui = Ui::new(rig, 80, 24);
+    has(&ui.screen(), "9007199254740995");
+    ui.press("e Up End").type_text("0").press("Ctrl-s a");
+    assert_eq!(ui.handle.ran[0].1, r#"{"id":9007199254740995,"n":10}"#);
+}
+
+#[test]
+fn a_paste_with_line_breaks_sends_nothing() {
+    let mut ui = live(&["a"]);
+    ui.press("i").event(Event::Paste("first\rsecond".into()));
+    assert!(ui.handle.session.thread(MAIN).queued.is_empty());
+    assert_eq!(ui.press("Enter").handle.session.thread(MAIN).queued, ["first\nsecond"]);
+}
+
+#[test]
+fn each_response_renews_the_container_and_a_failure_offers_to_drop_it() {
+    let mut ui = live(&["a"]);
+    ui.handle.wait(100.0);
+    has(&ui.screen(), "expires in 3:20");
+    let wake = ui.app.next_wake(&ui.handle.scene()).unwrap() - ui.now;
+    assert_eq!(wake.as_millis(), 1000, "a countdown draws once a second");
+    ui.handle.approve("a").finish("a", "ok").approve("a").reply(&[refund("s", "b", "b")]);
+    has(&ui.screen(), "expires in 5:00");
+    ui.handle.approve("b").finish("b", "ok").approve("b").reply(&[output("s", "", "", 0), text("Done.")]);
+    ui.handle.command(Command::Say("More.".into())).unwrap();
+    let error = ApiError { kind: "api_error".into(), message: "Internal".into() };
+    ui.handle.hear(ApiNews::Refused { status: 500, error, should_retry: Some(false), retry_after: None });
+    ["stopped by HTTP 500", "B send without the container"].into_iter().for_each(|part| has(&ui.screen(), part));
+}
+
+#[test]
+fn a_cut_call_is_shown_but_not_offered_and_an_open_server_call_is_running() {
+    let mut rig = Rig::new("");
+    rig.reply_stopping(&[direct("t", "refund", json!("{\"order\": \"A-"))], "max_tokens");
+    let screen = Ui::new(rig, 130, 24).screen();
+    ["refund · cut off", "{\"order\": \"A-"].into_iter().for_each(|part| has(&screen, part));
+    lacks(&screen, "may it run?");
+    let mut rig = Rig::new("");
+    let search = json!({"type": "server_tool_use", "id": "w", "name": "web_search", "input": {}});
+    rig.reply(&[search, direct("d", "query", json!({}))]);
+    has(&Ui::new(rig, 130, 24).screen(), "web_search · running");
+}
+
+#[test]
+fn the_statistics_show_each_responses_cache_hits() {
+    let mut cached = reply(&[text("Hi.")], "end_turn");
+    cached["usage"] = json!({"input_tokens": 100, "output_tokens": 5, "cache_read_input_tokens": 300});
+    let screen = replay(cached.to_string().as_bytes(), 130).press("s").screen();
+    has(&screen.split_whitespace().collect::<Vec<_>>().join(" "), "1 100 5 300 0 75%");
+}
+
+#[test]
+fn a_frame_fetches_only_the_bodies_that_it_shows() {
+    struct Counted(AtomicUsize);
+    impl BodySource for Counted {
+        fn fetch(&self, _: Span) -> Json {
+            self.0.fetch_add(1, Ordering::Relaxed);
+            Json::of(&text("Hello."))
+        }
+    }
+    let (source, mut rig) = (Arc::new(Counted(0.into())), Rig::new(""));
+    rig.session = Session::with_bodies(source.clone());
+    for offset in 0..20_000 {
+        let said = NewMessage::new(None, Role::Assistant, vec![Json::of(&text("Hello.")).into()]);
+        let mut record = Record { at: None, thread: MAIN, event: session::Event::Message(said) };
+        record.leave_bodies_at(offset);
+        rig.session.apply(record);
+    }
+    has(&Ui::new(rig, 130, 24).press("g").screen(), "Hello.");
+    assert!((1..200).contains(&source.0.load(Ordering::Relaxed)));
 }

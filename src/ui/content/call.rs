@@ -43,7 +43,8 @@ pub fn breaks_json(original: Option<&str>, changed: &str) -> bool {
 fn readable(text: &str, cells: usize) -> Cow<'_, str> {
     let json =
         Some(text).filter(|text| text.len() <= MAX_PRETTY_BYTES && text.starts_with(['{', '['])).and_then(as_json);
-    json.map_or(text.into(), |json| pretty_json(json, cells).into())
+    let fits = text.len() < cells && !text.contains('\n');
+    json.map_or(text.into(), |json| if fits { text.to_owned() } else { pretty_json(json, cells) }.into())
 }
 
 pub fn findings(doc: &mut Doc, session: &Session, owner: BlockIx) {
@@ -90,6 +91,9 @@ pub fn write(doc: &mut Doc, session: &Session, call: CallIx, clip: Clip) {
         doc.gap().line("its earlier result", Ink::Title).clipped(&shown, Ink::Plain, clip.rows, clip.hint);
     }
     match (why, gate) {
+        (Some(AskReason::Edited), Some(gate)) if gate.written.is_some() && gate.output.is_none() => {
+            doc.gap().line("asks because: you answered it", Ink::Dim);
+        }
         (Some(why), _) if is_plain(&why) => drop(doc.gap().line(&format!("asks because: {why}"), Ink::Dim)),
         (None, Some(gate)) => decisions(doc, gate),
         _ => {}

@@ -96,6 +96,16 @@ pub fn of_call(session: &Session, call: CallIx) -> Label {
     }
 }
 
+/// The start of a call's result, as its values alone if it is an object. Empty if it is too large to read in passing.
+pub fn of_result(session: &Session, call: CallIx) -> Label {
+    const MAX_BYTES: usize = 64 << 10;
+    let is_small = session.calls[call].result.is_none_or(|result| session.body(result).get().len() <= MAX_BYTES);
+    let result = is_small.then(|| session.latest_result(call)).flatten().unwrap_or_default();
+    let json =
+        Some(&*result.text).filter(|text| text.len() <= MAX_BYTES).and_then(|text| serde_json::from_str(text).ok());
+    label("", Ink::Dim, &json.map_or_else(|| one_line(&result.text, CELLS), |json| text::input_values(json, CELLS)))
+}
+
 pub fn of_draft(draft: &DraftBlock) -> Label {
     let name = draft.start.summary.name.as_deref().unwrap_or_default();
     let label = match draft.start.summary.kind {

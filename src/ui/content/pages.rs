@@ -16,7 +16,13 @@ const MAX_ROWS: usize = 2000;
 
 pub fn output(doc: &mut Doc, output: Option<&Output>) {
     let lines = output.into_iter().flat_map(|output| &output.lines);
-    lines.for_each(|line| _ = doc.put(&line.source, Ink::Dim).put(" ", Ink::Plain).hang().line(&line.text, Ink::Plain));
+    let mut source = None;
+    for line in lines {
+        if source.replace(&line.source) != Some(&line.source) {
+            doc.indent(0).line(&line.source, Ink::Dim);
+        }
+        doc.indent(2).line(&line.text, Ink::Plain);
+    }
     if doc.height() == 0 {
         doc.line("Nothing yet. What MCP servers or a proxied program print appears here.", Ink::Dim);
     }

@@ -1,15 +1,20 @@
 //! What goes to the clipboard.
 
+use std::time::Duration;
+
 use crate::{
     report::{self, Privacy},
+    runtime::{Mode, Scene},
     session::{Entry, Session},
-    text,
+    text::{self, quoted},
     ui::{
         app::{App, Request},
         view::{Item, Pane, Subject},
     },
     wire::{Kind, RawExt},
 };
+
+const TIME_TO_COPY: Duration = Duration::from_secs(60);
 
 impl App {
     /// Exactly what the pane shows.
@@ -43,13 +48,22 @@ impl App {
     }
 
     /// The selection as an export tells it.
-    pub(super) fn share(&mut self, session: &Session) {
+    pub(super) fn share(&mut self, scene: &Scene) {
+        let session = scene.session;
         let markdown = self.view.entry(session).and_then(|entry| {
             let mut out = Vec::new();
             report::write_markdown(session, Some(entry), Privacy::Redacted, &mut out).ok()?;
             Some(("it as redacted Markdown", String::from_utf8(out).ok()?.trim_start().to_owned()))
         });
         self.send_to_clipboard(markdown);
+        // Some terminals ignore the clipboard, and say nothing.
+        let call = self.view.block(session).and_then(|block| session.blocks[block].call);
+        if let (Some(call), Some((text, _, until))) = (call, &mut self.toast) {
+            let path = if let Mode::Replay(log, _) = scene.mode { log.path.as_deref() } else { None };
+            let file = path.map_or("FILE".into(), |path| quoted(&path.to_string_lossy()));
+            *text += &format!("\nOr run: callscope export {file} --only {}", quoted(&session.call_id(call).0));
+            *until += TIME_TO_COPY;
+        }
     }
 
     fn send_to_clipboard(&mut self, copied: Option<(&str, String)>) {

@@ -1,11 +1,11 @@
 //! Going to the next search match, or the next error.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, collections::BTreeSet};
 
 use crate::{
     logs::{Direction, Pattern},
     runtime::Scene,
-    session::{CallIx, Entry, Ix, NoticeKind, Session},
+    session::{BlockIx, CallIx, Entry, Ix, NoticeKind, Session},
     ui::{
         app::App,
         view::{Pane, Subject, finder},
@@ -19,6 +19,8 @@ pub struct Search {
     pub at: Option<Entry>,
     /// It found nothing in what was indexed, and goes on when the rest is.
     unfinished: Option<Direction>,
+    /// All the matches, if they could be counted, and the session's version at the time.
+    counted: Option<(u64, Option<BTreeSet<BlockIx>>)>,
 }
 
 impl Search {
@@ -28,6 +30,7 @@ impl Search {
             text: text.to_owned(),
             at: None,
             unfinished: None,
+            counted: None,
         })
     }
 }
@@ -68,7 +71,15 @@ impl App {
             _ => Pane::Main,
         };
         (view.expanded, view.scroll.to_match) = (view.item(session), true);
-        if let Some(Entry::Block(previous)) = on_match.filter(|_| !scene.is_indexing()) {
+        if scene.is_indexing() {
+            return;
+        }
+        search.counted.take_if(|(version, _)| *version != session.version);
+        let (_, all) = search.counted.get_or_insert_with(|| (session.version, finder(scene).all(&search.pattern)));
+        if let Some(place) = all.as_ref().map(|all| format!("Match {} of {}.", all.range(..=block).count(), all.len()))
+        {
+            self.tell(place);
+        } else if let Some(Entry::Block(previous)) = on_match {
             match (block.cmp(&previous), direction) {
                 (Ordering::Equal, _) => self.tell("This is the only match."),
                 (Ordering::Less, Direction::Forward) => self.tell("Back at the first match."),

@@ -114,7 +114,7 @@ impl App {
                 });
             }
             Action::Copy => self.copy(session),
-            Action::Share => self.share(session),
+            Action::Share => self.share(&scene),
 
             Action::Play | Action::StepForward | Action::StepBack | Action::Faster | Action::Slower | Action::Fork
                 if !scene.is_replay() => {}

@@ -138,13 +138,13 @@ impl App {
         match view.focus {
             _ if view.zoom => view.zoom = false,
             _ if self.search.is_some() => self.search = None,
-            Pane::Detail => view.focus = Pane::Calls,
-            Pane::Main | Pane::Output | Pane::Calls => (view.focus, view.expanded) = (Pane::Conversation, None),
-            Pane::Conversation if view.filter.is_some() => {
+            _ if view.filter.is_some() => {
                 let selected = view.block(session);
                 view.filter = None;
                 selected.into_iter().for_each(|block| view.reveal(session, block));
             }
+            Pane::Detail => view.focus = Pane::Calls,
+            Pane::Main | Pane::Output | Pane::Calls => (view.focus, view.expanded) = (Pane::Conversation, None),
             Pane::Conversation => match self.came_from.take() {
                 Some(block) => view.reveal(session, block),
                 None if self.is_nested => self.requests.push(Request::Quit),

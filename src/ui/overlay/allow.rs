@@ -23,6 +23,8 @@ pub struct Row {
     pub shown: Shown,
     pub ticked: bool,
     pub call: CallIx,
+    /// Its input's numbers, by field.
+    numbers: Vec<(String, f64)>,
 }
 
 pub struct AllowMore {
@@ -41,7 +43,16 @@ impl AllowMore {
         // What asks for a reason of its own, such as a repeat, has to be ticked by hand.
         let row = |call| {
             let gate = session.gates.get(call)?;
-            Some(Row { shown: gate.into(), ticked: !gate.why.as_ref().is_some_and(|why| why.is_forced()), call })
+            let input = session.effective_input(call);
+            let fields = input.fields().into_iter().take(MAX_COLUMNS);
+            let numbers =
+                fields.filter_map(|(key, value)| Some((one_line(&key, 20), value.get().parse().ok()?))).collect();
+            Some(Row {
+                shown: gate.into(),
+                ticked: !gate.why.as_ref().is_some_and(|why| why.is_forced()),
+                call,
+                numbers,
+            })
         };
         let rows = session.gates.waiting().filter_map(row).collect();
         Self { rows, cursor: 0, scroll: 0, choice: Choice::Ticked, and_send: false, about, table: None }
@@ -84,6 +95,22 @@ impl AllowMore {
                 session.name(row.call) == session.name(self.about) && session.gates.get(row.call).is_some_and(yields)
             }
         }
+    }
+
+    /// The range and total of each number among the calls that would pass, some of which may be out of view.
+    pub fn extent(&self, session: &Session) -> String {
+        let mut ranges = indexmap::IndexMap::<&str, (f64, f64, f64, usize)>::new();
+        for (key, number) in self.rows.iter().filter(|row| self.covers(row, session)).flat_map(|row| &row.numbers) {
+            let (least, most, total, count) = ranges.entry(key).or_insert((*number, *number, 0.0, 0));
+            (*least, *most, *total, *count) = (least.min(*number), most.max(*number), *total + number, *count + 1);
+        }
+        let plain = |number: f64| format!("{number:.6}").trim_end_matches('0').trim_end_matches('.').to_owned();
+        // Larger ones are ids, and would be shown rounded.
+        ranges.retain(|_, (least, most, _, count)| *count > 1 && most.max(-*least) < 1e12);
+        let describe = |(key, (least, most, total, _))| {
+            format!("{key} {} to {}, total {}", plain(least), plain(most), plain(total))
+        };
+        ranges.into_iter().take(MAX_COLUMNS).map(describe).collect::<Vec<_>>().join(" · ")
     }
 
     pub fn shown(&self) -> Vec<Shown> {

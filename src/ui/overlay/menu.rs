@@ -53,7 +53,7 @@ impl Menu {
             "Keys",
             rows.map(|(action, group, _, keys, help)| MenuItem {
                 group,
-                lead: keys.join(" "),
+                lead: if keys.is_empty() { Keymap::NO_KEY.into() } else { keys.join(" ") },
                 ink: Ink::Key,
                 text: help.into(),
                 target: Target::Action(action),

@@ -19,6 +19,10 @@ use crate::{
     },
 };
 
+/// From this width, a row also has its call's result and how long it took.
+const ROOMY: u16 = 44;
+const MIN_RESULT_CELLS: usize = 10;
+
 impl App {
     pub(super) fn draw_calls_and_detail(&mut self, frame: &mut Frame, area: Rect, scene: &Scene) {
         let calls = self.view.calls(scene.session);
@@ -88,6 +92,9 @@ impl App {
     fn draw_calls(&mut self, frame: &mut Frame, area: Rect, scene: &Scene, calls: &[CallIx], selected: CallIx) {
         let session = scene.session;
         let (state, ink) = match session.gates.waiting_count() {
+            0 if self.view.filter.is_some() => {
+                (format!("{} of {}", calls.len(), self.view.all_calls(session).len()), Ink::Waiting)
+            }
             0 => (calls.len().to_string(), Ink::Dim),
             waiting => (format!("{waiting} waiting"), Ink::Waiting),
         };
@@ -102,11 +109,15 @@ impl App {
                 self.cache.labels.get(("call", call), call_stamp(session, call), || label::of_call(session, call))
             })
             .collect();
+        let result_of = |&call: &CallIx| {
+            self.cache.labels.get(("result", call), call_stamp(session, call), || label::of_result(session, call))
+        };
+        let results: Vec<_> = shown.iter().filter(|_| inner.width >= ROOMY).map(result_of).collect();
         let name_width =
             labels.iter().map(|label| text::width(&label.who)).max().unwrap_or(0).min(usize::from(inner.width) / 3);
         let (has_lines, preview) =
             (matches!(self.view.subject(session), Subject::Code(_)), self.trusted_preview(scene));
-        for ((&call, label), area) in shown.iter().zip(&labels).zip(inner.rows()) {
+        for (row, ((&call, label), area)) in shown.iter().zip(&labels).zip(inner.rows()).enumerate() {
             let status = session.status(call);
             let line = match self.lines_of(session, preview, call)[..] {
                 _ if !has_lines => " ".to_owned(),
@@ -115,17 +126,24 @@ impl App {
             };
             let took = session.gates.get(call).and_then(|gate| Some(gate.finished_at?.since(gate.started_at?)));
             let note = match status {
-                CallStatus::Done => took.filter(|_| area.width >= 44).map(text::duration).unwrap_or_default(),
+                CallStatus::Done => took.filter(|_| area.width >= ROOMY).map(text::duration).unwrap_or_default(),
                 CallStatus::NoResult => String::new(),
                 _ => status.word().to_owned(),
             };
             let room = usize::from(area.width).saturating_sub(line.len() + name_width + note.len() + 5);
+            let input = text::truncate(&label.text, room);
+            let spare = room.saturating_sub(text::width(&input));
+            let result = results.get(row).filter(|result| spare >= MIN_RESULT_CELLS && !result.text.is_empty());
             let spans = vec![
                 self.span(if call == selected { "▸" } else { " " }, Ink::Focus),
                 self.span(status.glyph(), status.into()),
                 self.span(line, Ink::Dim),
                 self.span(pad(&label.who, name_width) + " ", label.ink),
-                self.span(pad(&label.text, room) + " ", Ink::Plain),
+                self.span(input, Ink::Plain),
+                self.span(
+                    pad(&result.map_or(String::new(), |result| format!(" → {}", result.text)), spare) + " ",
+                    Ink::Dim,
+                ),
                 self.span(note, if status == CallStatus::Done { Ink::Dim } else { status.into() }),
             ];
             frame.render_widget(Line::from(spans), area);

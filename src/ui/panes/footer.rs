@@ -54,7 +54,7 @@ impl App {
             Action::Share,
             "share",
         );
-        add(view.focus != Pane::Conversation, Action::Back, "conversation");
+        add(view.focus != Pane::Conversation && view.filter.is_none(), Action::Back, "conversation");
         add(
             view.focus == Pane::Conversation && !view.call(session).is_some_and(|call| session.starts_subagent(call)),
             Action::Open,

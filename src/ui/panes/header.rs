@@ -9,7 +9,7 @@ use ratatui::{
 use super::{row_of, spread};
 use crate::{
     runtime::{Mode, Program, Scene},
-    session::{Breakpoint, Origin, Phase, Session, Stage},
+    session::{Breakpoint, Cause, Origin, Phase, Session, Stage},
     text::{self, one_line},
     ui::{
         action::Action,
@@ -189,7 +189,10 @@ impl App {
             }
             Phase::Paused if session.gates.waiting_count() > 0 => ("waiting for you".into(), Ink::Waiting),
             Phase::Paused if session.gates.count(Stage::Running) > 0 => ("tools are running…".into(), Ink::Focus),
-            Phase::Failed(_) | Phase::Held(_) => ("stopped".into(), Ink::Error),
+            Phase::Failed(_) | Phase::Held(_) => match session.failure(self.view.thread).map(|failure| failure.cause) {
+                Some(Cause::Status(status)) => (format!("stopped by HTTP {status}"), Ink::Error),
+                _ => ("stopped".into(), Ink::Error),
+            },
             Phase::Idle if matches!(scene.mode, Mode::Live) => ("your turn".into(), Ink::Dim),
             Phase::Idle | Phase::Due | Phase::Paused => return Span::default(),
         };

@@ -31,15 +31,17 @@ use crate::{engine::Shown, runtime::Scene, text};
 /// Below this many columns the conversation list folds away, unless it has the focus.
 const WIDE: u16 = 120;
 
-/// Draws a border with a title, and returns the space inside it.
+/// Draws a border with a title, and returns the space inside it. Without colour, the focus has a thick one.
 pub fn bordered(frame: &mut Frame, theme: &Theme, area: Rect, title: Vec<Span>, border: Ink) -> Rect {
     let title = if title.is_empty() {
         Line::default()
     } else {
         [Span::raw(" ")].into_iter().chain(title).chain([Span::raw(" ")]).collect()
     };
+    let shape =
+        if border == Ink::Focus && theme[border].fg.is_none() { BorderType::Thick } else { BorderType::Rounded };
     let block = Block::bordered()
-        .border_type(BorderType::Rounded)
+        .border_type(shape)
         .border_style(theme[border])
         // A title would otherwise be as dim as its border.
         .title(title.not_dim())
@@ -130,6 +132,7 @@ impl App {
             0
         };
         let side = match (has_calls, body.width >= WIDE || !shows_list) {
+            (true, true) if is_editing && !shows_list => body.width / 9 * 5,
             (true, true) => (u32::from(body.width - list) * 43 / 100) as u16,
             (true, false) if is_deciding => body.width - list,
             _ => 0,

@@ -12,10 +12,11 @@ use crate::{
     session::Session,
     text::{self, one_line},
     ui::{
+        action::Action,
         app::App,
         content::{call::breaks_json, pages},
         doc::Doc,
-        overlay::{AllowMore, Field, Menu, Overlay, Page, Purpose, Spot},
+        overlay::{AllowMore, Choice, Field, Menu, Overlay, Page, Purpose, Spot},
         theme::Ink,
     },
 };
@@ -102,7 +103,7 @@ impl App {
                     ("optional", Ink::Dim)
                 }),
             ),
-            Purpose::Search => ("Search", None),
+            Purpose::Search => ("Search", Some(("plain text; a capital makes case count", Ink::Dim))),
             Purpose::Filter => ("Filter", Some(("words, tool:NAME, is:error, is:edited", Ink::Dim))),
             _ => ("Message", None),
         };
@@ -189,10 +190,15 @@ impl App {
         let (choices, docs) = (table.choices(session), table.table(session, body.width.saturating_sub(8).into()));
         let height_of = |docs: &[Doc]| docs.iter().map(Doc::height).sum::<usize>();
         // No taller than it needs to be, so that the code stays in sight.
-        let height = (choices.len() + 5 + height_of(&docs[1..])).min(body.height.into()) as u16;
+        let later = format!(
+            "Later calls pass unseen, however many come, until {} revokes this.",
+            self.look.keys.key(Action::Revoke)
+        );
+        let remarks = [if table.choice == Choice::Ticked { String::new() } else { later }, table.extent(session)];
+        let height = (choices.len() + 6 + height_of(&docs[1..])).min(body.height.into()) as u16;
         let inner = self.window(frame, Rect { y: body.bottom() - height, height, ..body }, "Allow more", Some(remark));
         let [top, heading, rows] = Layout::vertical([
-            Constraint::Length(choices.len() as u16 + 2),
+            Constraint::Length(choices.len() as u16 + 3),
             Constraint::Length(1),
             Constraint::Fill(1),
         ])
@@ -204,6 +210,10 @@ impl App {
         let gates = [(false, "run"), (true, "run and send")];
         let gates = gates.map(|(and_send, text)| (Spot::AndSend(and_send), and_send == table.and_send, text));
         self.draw_radios(frame, row_of(top, choices.len()), (" ← →", "     to  "), &gates);
+        for (n, (remark, ink)) in remarks.iter().zip([Ink::Warning, Ink::Waiting]).enumerate() {
+            let row = row_of(top, choices.len() + 1 + n).inner(Margin::new(1, 0));
+            frame.render_widget(self.span(text::truncate(remark, row.width.into()), ink), row);
+        }
 
         self.draw_item(frame, heading, 0, &docs[0], "      ", false);
         if table.rows.is_empty() {

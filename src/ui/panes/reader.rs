@@ -145,8 +145,7 @@ impl App {
     fn nothing_yet(&self, scene: &Scene, width: u16) -> Doc {
         let mut doc = Doc::new(width.into());
         match scene.mode {
-            _ if self.view.filter.is_some() => doc
-                .line(&format!("Nothing passes the filter. {} clears it.", self.look.keys.key(Action::Back)), Ink::Dim),
+            _ if self.view.filter.is_some() => doc.line("Nothing passes the filter.", Ink::Dim),
             Mode::Live => doc.line("Write a message to begin.", Ink::Dim),
             _ if scene.is_indexing() => doc.line("Reading…", Ink::Dim),
             Mode::Replay(..) if scene.trouble.is_some() => doc.line("This log cannot be read.", Ink::Error),

@@ -15,6 +15,17 @@ impl App {
         let complaint = if let Some(Overlay::Field(field)) = &self.overlay { field.complaint.as_deref() } else { None };
         scene.trouble.into_iter().chain(complaint).for_each(|text| _ = doc.line(text, Ink::Error));
         self.notice.iter().for_each(|text| _ = doc.line(text, Ink::Warning));
+        if let Some(filter) = &self.view.filter {
+            doc.put("filter: ", Ink::Dim).put(&one_line(&filter.text, usize::from(width) / 2), Ink::Waiting);
+            doc.line(
+                &format!(
+                    " · {} changes it, {} clears it",
+                    self.look.keys.key(Action::Filter),
+                    self.look.keys.key(Action::Back)
+                ),
+                Ink::Dim,
+            );
+        }
         if matches!(scene.mode, Mode::Live) {
             if let Some(failure) = session.failure(MAIN).filter(|_| !self.view.follow) {
                 doc.line(&one_line(&failure.message, usize::from(width) * 2), Ink::Error);
