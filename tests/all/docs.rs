@@ -58,16 +58,16 @@ fn every_command_runs() {
     let api = Api::playing(calls(&[]));
     let (home, path) = workplace(&api);
     let commands = examples("sh").concat().replace("cargo run --release --", "callscope");
-    for line in commands.lines().filter(|line| {
-        line.starts_with("callscope")
-            || (line.starts_with("jq") && Ran::of(&mut home.program("sh", &["-c", "command -v jq"])).status == 0)
-    }) {
+    let has_jq = Ran::of(&mut home.program("sh", &["-c", "command -v jq"])).status == 0;
+    // `cargo test` is this test, and `cargo bench` takes many minutes.
+    for line in commands.lines().filter(|line| !line.starts_with("cargo") && (has_jq || !line.starts_with("jq"))) {
         let mut term = Term::start(home.program("sh", &["-c", line]).env("PATH", &path), 120, 30);
         while !term.screen().contains("? help") && term.read(Duration::from_secs(30)) {}
         if term.parser.screen().alternate_screen() {
             term.wait_for(if line.contains(" -- ") { "program exited 0" } else { "callscope" }).send("q");
         }
         assert_eq!(term.exit_code(), 0, "{line}\n{}", term.screen());
+        assert!(!line.starts_with("jq") || term.screen().contains("refused"), "{line} printed nothing");
     }
 }
 

@@ -6,7 +6,7 @@ use callscope::{
     engine::{ApiNews, Command, Decision, Input, MAIN, Shown},
     runtime::Handle,
     session::{AskReason, Breakpoint, Cause, Decider, Ending, Event, Failure, Grant, Limit, Phase, Stage},
-    wire::{ApiError, ToolResult},
+    wire::{ApiError, Json, Settings, ToolResult},
 };
 use serde_json::{Value, json};
 
@@ -444,4 +444,39 @@ fn a_server_call_from_code_nests_under_it_and_goes_back_with_its_caller() {
     rig.reply(&content).finish("a", "ok");
     assert_eq!(rig.session.children(rig.session.find_call(&"s".into()).unwrap()).len(), 2);
     assert_eq!((rig.ran_ids(), &rig.last_request()["messages"][1]["content"]), (vec!["a"], &json!(content)));
+}
+
+#[test]
+fn the_container_goes_with_every_continuation_whatever_tools_are_declared() {
+    let mut rig = Rig::new(ALLOW_ALL);
+    let body = json!({"model": "claude-sonnet-5-5", "tools": [{"type": "web_search_20260209", "name": "web_search"}]});
+    rig.note(Event::Settings(Settings { body: (&*Json::of(&body)).into(), ..Settings::default() }.into()));
+    let mut search = from_code("s", "w", "web_search", json!({}));
+    search["type"] = "server_tool_use".into();
+    rig.reply_stopping(&[code("s", ""), search], "pause_turn");
+    assert_eq!((rig.requests.len(), &rig.last_request()["container"]), (2, &json!("container_0123456")));
+}
+
+#[test]
+fn what_the_operator_does_meanwhile_and_empty_text_stay_out_of_the_request() {
+    let request_after = |events: Vec<Event>| {
+        let mut rig = Rig::new("");
+        rig.reply(&[text(""), code("s", SOURCE), refund("s", "a", "a")]);
+        events.into_iter().for_each(|event| rig.note(event));
+        has(
+            &serde_json::to_string(
+                &rig.journal[1..].iter().filter(|record| matches!(record.event, Event::Message(_))).collect::<Vec<_>>(),
+            )
+            .unwrap(),
+            r#""text":"""#,
+        );
+        rig.approve("a").finish("a", "ok").approve("a").requests.pop().unwrap()
+    };
+    let asides = vec![
+        Event::Note { text: "A note.".into() },
+        Event::Granted(Grant { tool: "query".into(), code: None, and_send: true }),
+        Event::Breakpoint { at: Breakpoint::Tool("query".into()), on: true },
+    ];
+    assert_eq!(request_after(asides), request_after(Vec::new()));
+    lacks(&request_after(Vec::new()), r#""text":"""#);
 }

@@ -366,3 +366,33 @@ fn a_request_that_grew_over_many_rounds_equals_one_written_afresh() {
     load(before_last_reply).write_request(callscope::engine::MAIN, true, &mut afresh);
     assert_eq!((api.bodies().len(), api.bodies().pop().unwrap().into_bytes()), (5, afresh));
 }
+
+#[test]
+fn a_torn_last_line_costs_only_itself_on_resume() {
+    let api = Api::playing(runs("print(await refund({}))"));
+    let tool = shell_tool("refund", "echo paid");
+    let home = home(&api, &tool);
+    home.run(&RUN).expect(3);
+    home.write("s.jsonl", home.read("s.jsonl") + r#"{"at":"2027-"#).write("c.toml", format!("{ALLOW_ALL}{tool}"));
+    assert_eq!(home.run(&RESUME).expect(0).stdout, "Done: paid\n");
+    has(&home.read("s.jsonl"), "{\"at\":\"2027-\n{");
+    assert_eq!(load(&home.read("s.jsonl")).problem_count, 1);
+}
+
+#[test]
+fn a_conversation_past_the_apis_limit_is_not_sent() {
+    let (status, stderr, sent) = forked(&[message("user", &[text(&"x".repeat(32 << 20))])], &["prompt:1"]);
+    has(&stderr, "over the API's limit of 32 MiB");
+    assert_eq!((status, sent), (1, None));
+}
+
+#[test]
+fn a_fork_drops_every_field_that_an_sdk_added() {
+    let (mut said, mut call) = (text("Hm."), direct("d", "query", json!({"parsed": 1})));
+    let plain = message("assistant", &[said.clone(), call.clone()]);
+    (said["parsed"], said["parsed_output"], call["__json_buf"]) = (1.into(), 2.into(), "{}".into());
+    let (prompt, answer) = (message("user", &[text("Go.")]), message("user", &[result("d", "1")]));
+    let log =
+        [prompt.clone(), message("assistant", &[said, call]), answer, reply(&[text("Done.")], "end_turn"), prompt];
+    assert_eq!(forked(&log, &["prompt:2"]).2.unwrap()[1], plain);
+}

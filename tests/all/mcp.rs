@@ -50,7 +50,12 @@ fn code_calls_tools_by_mapped_names_and_gets_text() {
 fn the_model_gets_an_image_with_its_real_type() {
     let api = Api::playing(calls(&[("picture", json!({}))]));
     home(&api, &(ALLOW_ALL.to_owned() + &server("s"))).run(&RUN).expect(0);
-    has(&api.bodies()[1], r#""media_type":"image/png""#);
+    let request: Value = serde_json::from_str(&api.bodies()[1]).unwrap();
+    let [image, note] = &request["messages"][2]["content"][0]["content"].as_array().unwrap()[..] else {
+        panic!("{request}")
+    };
+    assert_eq!(image["source"]["media_type"], "image/png");
+    has(note["text"].as_str().unwrap(), "[image image/svg+xml");
 }
 
 #[test]

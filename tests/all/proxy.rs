@@ -260,7 +260,7 @@ fn the_programs_status_and_output_are_passed_on() {
     let script = ["--", "sh", "-c", "echo at $ANTHROPIC_BASE_URL; exit 7"];
     has(&home.run(&[&["proxy", "--headless"], &script[..]].concat()).expect(7).stdout, "at http://127.0.0.1:");
     let mut term = Term::start(&home.command(&[&["proxy"], &script[..]].concat()), 100, 30);
-    assert_eq!(term.wait_for("stdout at http").wait_for("program exited 7").send("q").exit_code(), 7);
+    assert_eq!(term.wait_for("  at http").wait_for("program exited 7").send("q").exit_code(), 7);
 }
 
 #[test]
@@ -345,6 +345,15 @@ fn a_body_past_the_limit_is_refused_and_reaches_upstream_as_no_request() {
         eventually("it was noted", || home.read("s.jsonl").contains("over the limit"));
     }
     assert!(api.bodies().is_empty());
+    for (number, mode) in [&["--record"][..], &[]].into_iter().enumerate() {
+        let home = home(&api, "");
+        let proxy = headless(&home, mode);
+        let client = Client { api: &api, url: proxy.url.clone() };
+        let body = first_request(false).to_string();
+        let padded = " ".repeat(callscope::wire::MAX_REQUEST_BYTES - body.len()) + &body;
+        assert_eq!(client.wait(client.start("/v1/messages", padded.clone(), &[])).0, 200);
+        assert!(api.bodies()[number] == padded, "a body of exactly the limit passes");
+    }
 }
 
 #[test]
@@ -526,4 +535,62 @@ fn an_upload_keeps_its_length() {
     let client = Client { api: &api, url: proxy.url.clone() };
     client.wait(client.start("/v1/files", "--x--", &[("content-type", "multipart/form-data; boundary=x")]));
     assert_eq!(api.first_header("content-length").as_deref(), Some("5"));
+}
+
+#[test]
+fn the_programs_own_credentials_reach_upstream_and_not_the_journal() {
+    let headers = [("authorization", "Bearer hush-1"), ("cookie", "id=hush-2"), ("x-gateway-key", "hush-3")];
+    for mode in [&["--record"][..], &[]] {
+        let api = answers_ok();
+        let home = home(&api, "");
+        let proxy = headless(&home, mode);
+        let client = Client { api: &api, url: proxy.url.clone() };
+        client.wait(client.start("/v1/messages?key=hush-4", first_request(false).to_string(), &headers));
+        headers.iter().for_each(|(name, value)| assert_eq!(api.first_header(name).as_deref(), Some(*value)));
+        eventually("the reply was journaled", || home.read("s.jsonl").contains("end_turn"));
+        lacks(&home.read("s.jsonl"), "hush");
+    }
+}
+
+#[test]
+fn a_compressed_stream_is_gated_and_a_compressed_error_is_read() {
+    let events = crate::logs::gzip(&crate::logs::sse(&reply(&[direct("toolu_1", "query", json!({}))], "tool_use")));
+    let error =
+        crate::logs::gzip(&json!({"error": {"type": "invalid_request_error", "message": "Too odd"}}).to_string());
+    let api = Api::with_faults(calls(&[]), move |number| {
+        Some(match number {
+            1 => {
+                ([("content-encoding", "gzip"), ("content-type", "text/event-stream")], events.clone()).into_response()
+            }
+            _ => (axum::http::StatusCode::BAD_REQUEST, [("content-encoding", "gzip")], error.clone()).into_response(),
+        })
+    });
+    let home = home(&api, "");
+    let proxy = headless(&home, &[]);
+    let client = Client { api: &api, url: proxy.url.clone() };
+    has(&client.post(&first_request(true)).1, "permission_error");
+    assert_eq!(client.post(&first_request(false)).0, 400);
+    eventually("the error was journaled", || home.read("s.jsonl").contains("Too odd"));
+    has(&home.run(&["run", "--headless", "--no-save", "Go."]).expect(1).stderr, "Too odd");
+}
+
+#[test]
+fn a_held_stream_gets_pings_and_a_held_reply_no_headers() {
+    let api = Api::playing(calls(&[("query", json!({}))]));
+    let home = home(&api, "");
+    let (mut term, url) = on_screen(&home);
+    let url: reqwest::Url = format!("{url}/v1/messages").parse().unwrap();
+    let send = |stream| {
+        callscope::net::http_client(&url).unwrap().post(url.clone()).body(first_request(stream).to_string()).send()
+    };
+    let whole = api.runtime.spawn(api.runtime.block_on(async { Some(send(false)) }).unwrap());
+    term.wait_for("may it run?");
+    api.runtime.block_on(async {
+        let (mut response, mut seen) = (send(true).await.unwrap(), String::new());
+        while !seen.contains("event: ping") {
+            seen += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
+        }
+        lacks(&seen, "toolu_");
+    });
+    assert!(!whole.is_finished());
 }

@@ -61,6 +61,7 @@ fn is_restored(term: &Term) {
     let screen = term.parser.screen();
     assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
     assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+    assert!(!term.is_raw());
 }
 
 /// No input makes the real binary panic, so this test starts itself in a terminal to do so.
@@ -89,7 +90,7 @@ fn code_is_coloured_and_the_terminal_is_restored_however_we_end() {
     home.write("log", reply(&[code("s", "import json")], "tool_use").to_string());
     for (signal, status) in [("", 0), ("-TERM", 143), ("-HUP", 129), ("-INT", 130)] {
         let mut term = Term::start(&home.command(&["log"]), 80, 24);
-        term.wait_for("import json");
+        assert!(term.wait_for("import json").is_raw() && term.parser.screen().bracketed_paste());
         let colour = |term: &Term, column| term.parser.screen().cell(3, column).unwrap().fgcolor();
         while colour(&term, 6) == colour(&term, 13) {
             assert!(term.read(std::time::Duration::from_secs(60)), "the keyword never got its colour");
@@ -179,5 +180,34 @@ fn a_large_document_is_read_behind_the_screen_and_a_bad_one_still_fails() {
     assert_eq!(Term::start(&home.command(&["good"]), 100, 30).wait_for("1 print('at last')").send("q").exit_code(), 0);
 
     home.write("bad", json!([filler, {"role": "tool", "content": ""}]).to_string());
-    assert_eq!(Term::start(&home.command(&["bad"]), 100, 30).wait_for("OpenAI-style").send("q").exit_code(), 2);
+    let mut term = Term::start(&home.command(&["bad"]), 100, 30);
+    assert_eq!(term.wait_for("OpenAI-style").send("q").exit_code(), 2);
+    is_restored(&term);
+}
+
+#[test]
+fn a_click_chooses_in_the_picker_and_a_signal_ends_it_with_its_status() {
+    let home = Home::new();
+    let mut term = Term::start(
+        home.write(".claude/projects/p/a.jsonl", lines(&transcript())).command(&[]).env("NO_COLOR", "1"),
+        130,
+        30,
+    );
+    let row = term.wait_for("Find the").parser.screen().rows(0, 130).position(|row| row.contains("Find the")).unwrap();
+    term.send(&format!("\x1b[<0;20;{}M", row + 1)).wait_for("claude Done.");
+    Ran::of(&mut home.program("kill", &[&term.child.process_id().unwrap().to_string()])).expect(0);
+    assert_eq!(term.exit_code(), 143);
+    is_restored(&term);
+}
+
+#[test]
+fn a_key_redraws_only_what_it_changes_and_a_named_config_rebinds_it() {
+    let home = Home::new();
+    home.write("log", callscope::demo::BUNDLED[0].1).write("keys.toml", "keys.help = 'H'");
+    let mut term = Term::start(&home.command(&["log", "--config", "keys.toml"]), 160, 50);
+    let first_screen = term.wait_for("H help").written.len();
+    term.send("/").wait_for("Enter confirm");
+    let before = term.written.len();
+    term.send("Ω").wait_for("Ω");
+    assert!(term.written.len() - before < first_screen / 2);
 }

@@ -193,3 +193,25 @@ fn hangul_and_emoji_are_cut_and_wrapped_in_cells() {
         assert!(rows.iter().all(|row| width(row) <= cells.max(2)));
     }
 }
+
+#[test]
+fn blocks_whose_deltas_interleave_each_get_their_own() {
+    let call = |index, id| {
+        let start = format!(r#"{{"type":"tool_use","id":"{id}","input":{{}}}}"#);
+        block(index, &start, &[r#"{"partial_json":"{\"n\":"}"#, &format!(r#"{{"partial_json":"{index}}}"}}"#)])
+    };
+    let thinking = |index| {
+        block(index, r#"{"type":"thinking"}"#, &[r#"{"thinking":"Hm"}"#, &format!(r#"{{"signature":"s{index}"}}"#)])
+    };
+    let blocks = [thinking(0), thinking(1), call(2, "a"), call(3, "b")];
+    let interleaved = (0..4).flat_map(|step| blocks.iter().map(move |block| block[step].clone())).collect();
+    assert_eq!(
+        bodies(&streamed(&[interleaved], "tool_use")),
+        [
+            r#"{"type":"thinking","thinking":"Hm","signature":"s0"}"#,
+            r#"{"type":"thinking","thinking":"Hm","signature":"s1"}"#,
+            r#"{"type":"tool_use","id":"a","input":{"n":2}}"#,
+            r#"{"type":"tool_use","id":"b","input":{"n":3}}"#
+        ]
+    );
+}

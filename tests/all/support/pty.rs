@@ -16,7 +16,7 @@ pub struct Term {
     pub child: Box<dyn Child + Send + Sync>,
     output: Receiver<Vec<u8>>,
     input: Box<dyn Write + Send>,
-    _master: Box<dyn MasterPty + Send>,
+    master: Box<dyn MasterPty + Send>,
 }
 
 impl Term {
@@ -43,13 +43,21 @@ impl Term {
             child,
             output,
             input,
-            _master: pair.master,
+            master: pair.master,
         }
     }
 
     pub fn send(&mut self, bytes: &str) -> &mut Self {
         self.input.write_all(bytes.as_bytes()).unwrap();
         self
+    }
+
+    /// Which no escape sequence shows.
+    pub fn is_raw(&self) -> bool {
+        #[cfg(unix)]
+        return !self.master.get_termios().unwrap().local_flags.iter_names().any(|(name, _)| name == "ICANON");
+        #[cfg(not(unix))]
+        false
     }
 
     pub fn screen(&self) -> String {
