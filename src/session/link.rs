@@ -236,10 +236,13 @@ impl Session {
         }
         if summary.kind == Kind::ClientResult {
             self.totals.tool_errors += u64::from(first && summary.failed);
-            self.close_gate(thread, call, at);
             if first && self.is_programmatic(call) {
-                self.totals.bytes_kept_out += self.result(call).map_or(0, |result| result.text.len() as u64);
+                // An approved result is what was sent, and is decoded already.
+                let approved = self.gates.get(call).filter(|gate| gate.stage == Stage::Ready).and_then(Gate::result);
+                let sent = approved.cloned().or_else(|| self.result(call));
+                self.totals.bytes_kept_out += sent.map_or(0, |result| result.text.len() as u64);
             }
+            self.close_gate(thread, call, at);
             return true;
         }
         if !left_out {

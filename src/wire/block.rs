@@ -276,21 +276,39 @@ impl ToolResult {
     }
 
     pub fn to_block(&self, call: &CallId) -> Json {
-        let mut block = Object::default();
-        block.set("type", Json::of(&"tool_result"));
-        block.set("tool_use_id", Json::of(call));
-        self.write_into(&mut block);
-        Json::of(&block)
+        #[derive(Serialize)]
+        #[serde(tag = "type", rename = "tool_result")]
+        struct ResultBlock<'a> {
+            tool_use_id: &'a CallId,
+            content: Content<'a>,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            is_error: bool,
+        }
+        Json::of(&ResultBlock { tool_use_id: call, content: self.content(), is_error: self.is_error })
     }
 
     /// Puts this result into a `tool_result` block, leaving the block's other fields alone.
     pub fn write_into(&self, block: &mut Object) {
-        // The API refuses an error with nothing in it.
-        let text = if self.is_error && self.text.is_empty() { "The tool failed." } else { &self.text };
-        block.set("content", self.blocks.clone().unwrap_or_else(|| Json::of(&text)));
+        block.set("content", Json::of(&self.content()));
         block.remove("is_error");
         if self.is_error {
             block.set("is_error", Json::of(&true));
         }
     }
+
+    fn content(&self) -> Content<'_> {
+        match &self.blocks {
+            Some(blocks) => Content::Blocks(blocks),
+            // The API refuses an error with nothing in it.
+            None if self.is_error && self.text.is_empty() => Content::Text("The tool failed."),
+            None => Content::Text(&self.text),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(&'a str),
+    Blocks(&'a Json),
 }
