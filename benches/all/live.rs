@@ -1,8 +1,15 @@
 //! Live sessions. The comparison with the official SDK needs `CALLSCOPE_REFERENCE`, as `.ci/run` sets it.
 
-use std::time::Duration;
+use std::{
+    io::{BufRead, BufReader, IoSlice, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
 
-use callscope::demo::Shop;
+use callscope::{
+    demo::Shop,
+    wire::{Raw, RawExt},
+};
 
 use crate::{
     measure::*,
@@ -27,6 +34,44 @@ fn shop(base_url: &str) -> Home {
     )
     .unwrap();
     home
+}
+
+/// The machine's limit: the CPU of the same requests, journal writes and syncs, with no tool, gate or HTTP library.
+fn bare_loop(home: &Home) -> Duration {
+    let (padding, before) = ("x".repeat(21_000), cpu_used(libc::RUSAGE_THREAD));
+    let mut journal = std::fs::File::create(home.path("bare")).unwrap();
+    let mut save = |bytes| journal.write_all(&padding.as_bytes()[..bytes]).and_then(|()| journal.sync_data()).unwrap();
+    let mut socket = BufReader::new(TcpStream::connect(home.base_url.trim_start_matches("http://")).unwrap());
+    socket.get_ref().set_nodelay(true).unwrap();
+    let tools = r#"[{"type":"code_execution_20260120","name":"code_execution"},{"name":"query","input_schema":{"type":"object"},"allowed_callers":["code_execution_20260120"]}]"#;
+    let mut body = format!(
+        r#"{{"model":"claude-sonnet-5-5","max_tokens":99,"tools":{tools},"messages":[{{"role":"user","content":"Go."}}"#
+    );
+    let mut end = "]}".to_owned();
+    for _ in 0..ROUNDS {
+        save(20_500);
+        let head = format!(
+            "POST /v1/messages HTTP/1.1\r\nx-api-key: x\r\nanthropic-version: 2023-06-01\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
+            body.len() + end.len()
+        );
+        let parts = [&head, &body, &end].map(|part| IoSlice::new(part.as_bytes()));
+        assert_eq!(socket.get_mut().write_vectored(&parts).unwrap(), head.len() + body.len() + end.len());
+        let headers: Vec<_> = (&mut socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let length = headers.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+        let reply = std::io::read_to_string((&mut socket).take(length.unwrap())).unwrap();
+        save(800);
+        let [content, container] = serde_json::from_str::<&Raw>(&reply)
+            .unwrap()
+            .pick(["content", "container"])
+            .map(|field| field.expect(&reply));
+        let id = content.items().last().unwrap().field("id").unwrap();
+        body += &format!(
+            r#",{{"role":"assistant","content":{content}}},{{"role":"user","content":[{{"type":"tool_result","tool_use_id":{id},"content":""#
+        );
+        body.extend([&padding[..10_000], "\"}]}"]);
+        end = format!(r#"],"container":{}}}"#, container.field("id").unwrap());
+    }
+    cpu_used(libc::RUSAGE_THREAD) - before
 }
 
 pub fn run() {
@@ -74,9 +119,13 @@ pub fn run() {
         )
     };
     let ours = |more: &[&str]| usage(&home, 1, &[&RUN[..], more].concat()).cpu;
-    let runs: Vec<_> = (0..9).map(|_| [ours(&[]), ours(&["--no-save"]), sdk()]).collect();
-    let [saved, unsaved, sdk] = [0, 1, 2].map(|n| percentile(runs.iter().map(|run| run[n]).collect(), 50));
-    for (what, ours) in [("CPU a round, 200 rounds of 10 kB", saved), ("  with --no-save", unsaved)] {
+    let runs: Vec<_> = (0..15).map(|_| [ours(&[]), ours(&["--no-save"]), bare_loop(&home), sdk()]).collect();
+    let [saved, unsaved, bare, sdk] = [0, 1, 2, 3].map(|n| percentile(runs.iter().map(|run| run[n]).collect(), 50));
+    for (what, ours) in [
+        ("CPU a round, 200 rounds of 10 kB", saved),
+        ("  with --no-save", unsaved),
+        ("  a bare loop, same writes and syncs", bare),
+    ] {
         row(
             what,
             format!("{}; Python SDK {}; ratio {:.3}", ms(ours / ROUNDS), ms(sdk / ROUNDS), ours.div_duration_f64(sdk)),

@@ -1,4 +1,4 @@
-//! Clocks and counters. CPU and memory come from GNU `time` and from `/proc`, so this needs Linux.
+//! Clocks and counters. CPU and memory come from `getrusage`, GNU `time` and `/proc`, so this needs Linux.
 
 use std::{
     process::{Command, Stdio},
@@ -45,22 +45,37 @@ pub struct Usage {
     pub megabytes: u64,
 }
 
+/// GNU `time` would round it down to 10 ms.
+fn cpu_of_children() -> Duration {
+    cpu_used(libc::RUSAGE_CHILDREN)
+}
+
+pub fn cpu_used(by: libc::c_int) -> Duration {
+    // SAFETY: all zeroes are a valid `rusage`, and the call only writes to it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(by, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000))
+        .sum()
+}
+
 /// The run with the median wall time. Status 1 is allowed: it is how `grep` and `check` answer.
 pub fn usage(home: &Home, runs: usize, command: &[&str]) -> Usage {
     let once = || {
-        let mut timer = home.program("time", &[&["-o", "usage", "-qf", "%U %S %M"], command].concat());
+        let mut timer = home.program("time", &[&["-o", "usage", "-qf", "%M"], command].concat());
+        let before = cpu_of_children();
         let wall = timed(|| {
             assert!(
                 timer.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().code() < Some(2),
                 "{command:?} failed"
             )
         });
-        let figures: Vec<f64> = home.read("usage").split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-        Usage {
-            wall,
-            cpu: Duration::from_secs_f64(figures[0] + figures[1]),
-            megabytes: figures[2] as u64 * 1024 / 1_000_000,
-        }
+        let kilobytes: u64 = home.read("usage").trim().parse().unwrap();
+        Usage { wall, cpu: cpu_of_children() - before, megabytes: kilobytes * 1024 / 1_000_000 }
     };
     let mut all: Vec<_> = std::iter::repeat_with(once).take(runs).collect();
     all.sort_by_key(|usage| usage.wall);
