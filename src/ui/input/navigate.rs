@@ -137,12 +137,12 @@ impl App {
         let view = &mut self.view;
         match view.focus {
             _ if view.zoom => view.zoom = false,
-            _ if self.search.is_some() => self.search = None,
             _ if view.filter.is_some() => {
                 let selected = view.block(session);
                 view.filter = None;
                 selected.into_iter().for_each(|block| view.reveal(session, block));
             }
+            _ if self.search.is_some() => self.search = None,
             Pane::Detail => view.focus = Pane::Calls,
             Pane::Main | Pane::Output | Pane::Calls => (view.focus, view.expanded) = (Pane::Conversation, None),
             Pane::Conversation => match self.came_from.take() {

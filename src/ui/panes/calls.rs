@@ -134,16 +134,17 @@ impl App {
             let input = text::truncate(&label.text, room);
             let spare = room.saturating_sub(text::width(&input));
             let result = results.get(row).filter(|result| spare >= MIN_RESULT_CELLS && !result.text.is_empty());
+            let result = result.map_or(String::new(), |result| format!(" → {}", result.text));
+            let result = text::truncate(&result, spare);
+            let gap = " ".repeat(spare.saturating_sub(text::width(&result)) + 1);
             let spans = vec![
                 self.span(if call == selected { "▸" } else { " " }, Ink::Focus),
                 self.span(status.glyph(), status.into()),
                 self.span(line, Ink::Dim),
                 self.span(pad(&label.who, name_width) + " ", label.ink),
                 self.span(input, Ink::Plain),
-                self.span(
-                    pad(&result.map_or(String::new(), |result| format!(" → {}", result.text)), spare) + " ",
-                    Ink::Dim,
-                ),
+                self.span(result, Ink::Dim),
+                self.span(gap, Ink::Plain),
                 self.span(note, if status == CallStatus::Done { Ink::Dim } else { status.into() }),
             ];
             frame.render_widget(Line::from(spans), area);

@@ -132,7 +132,7 @@ impl App {
             0
         };
         let side = match (has_calls, body.width >= WIDE || !shows_list) {
-            (true, true) if is_editing && !shows_list => body.width / 9 * 5,
+            (true, true) if is_editing && !shows_list => body.width / 2,
             (true, true) => (u32::from(body.width - list) * 43 / 100) as u16,
             (true, false) if is_deciding => body.width - list,
             _ => 0,
