@@ -6,6 +6,7 @@ use globset::GlobBuilder;
 use regex::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::{Number, Value};
+use unicode_normalization::UnicodeNormalization;
 
 /// Ordered so that `min` is "and" and `max` is "or".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,15 +34,19 @@ pub enum Reach {
 pub struct Glob {
     pub pattern: String,
     exact: Regex,
-    folded: Regex,
+    /// In any case. Folding, as of `ß` to `ss`, can spoil a range, so there may be only one.
+    alike: Vec<Regex>,
 }
 
-fn fold(text: &str) -> String {
-    text.trim().to_uppercase().to_lowercase()
+/// Trimmed and composed, and then folded too.
+fn forms(text: &str) -> [String; 2] {
+    let composed: String = text.trim().nfc().collect();
+    let folded = composed.to_uppercase().to_lowercase();
+    [composed, folded]
 }
 
 /// globset's own regex is on bytes, where `?` is a part of `김` and `[김이]` lets `최` through. This one is on characters.
-fn compile(pattern: &str) -> Result<Regex, String> {
+fn compile(pattern: &str, reach: Reach) -> Result<Regex, String> {
     static ESCAPES: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\\\\|((?:\\x[89a-f][0-9a-f])+)").expect("the pattern is valid"));
     let glob = GlobBuilder::new(pattern).backslash_escape(true).build().map_err(|error| error.to_string())?;
@@ -50,22 +55,25 @@ fn compile(pattern: &str) -> Result<Regex, String> {
         let bytes: Vec<_> = escaped.as_str().split(r"\x").filter_map(|hex| u8::from_str_radix(hex, 16).ok()).collect();
         String::from_utf8_lossy(&bytes).into_owned()
     });
-    RegexBuilder::new(&on_characters).dot_matches_new_line(true).build().map_err(|error| error.to_string())
+    let mut regex = RegexBuilder::new(&on_characters);
+    regex.dot_matches_new_line(true).case_insensitive(reach == Reach::Broad).build().map_err(|error| error.to_string())
 }
 
 impl TryFrom<String> for Glob {
     type Error = String;
     fn try_from(pattern: String) -> Result<Self, String> {
-        Ok(Self { exact: compile(&pattern)?, folded: compile(&fold(&pattern))?, pattern })
+        let alike = forms(&pattern).iter().filter_map(|form| compile(form, Reach::Broad).ok()).collect();
+        Ok(Self { exact: compile(&pattern, Reach::Narrow)?, alike, pattern })
     }
 }
 
 impl Glob {
     pub fn test(&self, text: &str, reach: Reach) -> Match {
         let climbs = text.split(['/', '\\']).any(|segment| segment.trim() == "..");
+        let looks_alike = || forms(text).iter().any(|form| self.alike.iter().any(|alike| alike.is_match(form)));
         match reach {
             Reach::Narrow => (!climbs && self.exact.is_match(text)).into(),
-            Reach::Broad if self.exact.is_match(text) || self.folded.is_match(&fold(text)) => Match::Yes,
+            Reach::Broad if self.exact.is_match(text) || looks_alike() => Match::Yes,
             // The path may lead anywhere.
             Reach::Broad if climbs && self.pattern.contains('/') => Match::Unknown,
             Reach::Broad => Match::No,

@@ -103,3 +103,20 @@ fn a_glob_counts_characters_and_not_bytes() {
         }
     }
 }
+
+#[test]
+fn a_deny_also_catches_decomposed_text_and_any_case() {
+    for (glob, text) in [
+        ("Jos?", r"Jose\u0301"),
+        ("김?", r"\u1100\u1175\u11b7수"),
+        ("*ΟΣ*", "οσα"),
+        ("stra?e", "STRAßE"),
+        ("straße", "STRASSE"),
+        ("[×-ß]", "Ø"),
+    ] {
+        let rule = |action| format!("rules = [{{tool = 'refund', input = {{order = '{glob}'}}, run = '{action}'}}]");
+        let input = format!(r#"{{"order":" {text}"}}"#);
+        check(&rule("deny"), &[(&input, "deny")]);
+        check(&rule("allow"), &[(&input, "ask")]);
+    }
+}
