@@ -191,7 +191,10 @@ impl Question {
             _ => "an earlier code block ran differently here",
         };
         let answer = |(place, block): (usize, &Recorded)| {
-            if place <= last_sound {
+            // Its share of the time and memory may have gone on the earlier ones.
+            let was_stopped =
+                place > 0 && place == last_sound && matches!(recorded[place].end, End::Unsupported { .. });
+            if place <= last_sound && !was_stopped {
                 return block.preview(&recorded[place], tried.get(place));
             }
             let (recorded, tried) = self.run(place..place + 1, runner, baselines);

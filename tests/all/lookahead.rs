@@ -98,6 +98,8 @@ fn what_differs_from_the_container_gets_no_preview_even_when_caught() {
         ("import pprint; pprint.pprint(set(range(30)))", "pretty-prints"),
         ("import sqlite3; sqlite3.connect(':memory:').execute('SELECT abs(random()) % 9')", "randomness"),
         ("import sqlite3; sqlite3.connect(':memory:').execute('SELECT datetime()')", "clock"),
+        ("import sqlite3; sqlite3.connect(':memory:').execute(\"SELECT strftime('%d, %H')\")", "clock"),
+        ("d = {'k': {'a': 1, 'b': 2, 'c': 3}.keys()}; d['k'] -= {'a'}; print(d)", "order of a set"),
         ("import sys; sys.stdout.buffer.write(b'x')", "buffer"),
         ("import sys; sys.stdout.reconfigure(encoding='latin-1')", "encoded"),
     ] {
@@ -118,6 +120,9 @@ fn what_is_the_same_everywhere_gets_one() {
         preview(&mut runner, source).run.stdout,
         "utf-8 max <built-in function any> known frozenset({1}) {9, 1}\n"
     );
+    let source = "import copy, sqlite3, pprint\ncurrent_date = {'current_date': 5}\ncurrent_date['current_date'] -= len({}.keys())\n\
+        print(list(set(n for n in [101, 150])), copy.deepcopy(max) is max, pprint.pformat(set()), current_date)";
+    assert_eq!(preview(&mut runner, source).run.stdout, "[101, 150] True set() {'current_date': 5}\n");
 }
 
 #[test]
@@ -143,10 +148,27 @@ fn a_block_does_without_lost_code_only_if_that_cannot_have_changed_it() {
         let blocks = [code("s1", &lost), output("s1", "", "", 0), code("s2", "print(pow(3, 2))")];
         preview_of(&mut runner, &[message("assistant", &blocks)]).run.stdout
     };
-    assert_eq!(after("print(pow(1, 1))"), "9\n");
-    for lost in ["from math import pow", "from math import *", "def pow(a, b): pass", "a, pow = 1, max"] {
+    for lost in
+        ["print(pow(1, 1))", "class A:\n  def pow(self): print = 1", "from string import *", "for id in []: pass"]
+    {
+        assert_eq!(after(lost), "9\n", "{lost}");
+    }
+    for lost in [
+        "from math import pow",
+        "from math import *",
+        "def pow(a, b): pass",
+        "a, pow = 1, max",
+        "def f():\n  global pow",
+    ] {
         assert_eq!(after(lost), "", "{lost}");
     }
+}
+
+#[test]
+fn a_block_that_is_refused_after_others_is_tried_alone() {
+    let hog = |id, name| code(id, &format!("{name} = bytes(1200 << 20)\nprint(1)"));
+    let blocks = [hog("s1", "a"), output("s1", "1\n", "", 0), hog("s2", "b")];
+    assert_eq!(preview_of(&mut runner(), &[message("assistant", &blocks)]).run.stdout, "1\n");
 }
 
 #[test]

@@ -22,7 +22,7 @@ import random
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 FILE = "<cell>"
@@ -33,8 +33,8 @@ MACHINE = "it looks at the machine that it runs on"
 TIMING = "the order in which its tasks finish depends on timing"
 INSTALLATION = tuple(os.path.join(path, "") for path in sys.path if path)
 ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}")
-SQL_CLOCK = (
-    r"(?i)current_(date|time)|(?<![.\w])((date|time|datetime|julianday|unixepoch)\s*\(\s*\)|strftime\s*\([^,()]*\))"
+SQL_CLOCK = re.compile(
+    r"(?i)\bcurrent_(date|time)|\b((date|time|datetime|julianday|unixepoch)\s*\(|strftime\s*\(\s*('[^']*'|[^,()]*))\s*\)"
 )
 REFUSED_EVENTS = ("socket.", "subprocess.", "os.", "shutil.", "ctypes.", "tempfile.", "builtins.input")
 OTHER_PYTHON = f"this is Python {sys.version_info[0]}.{sys.version_info[1]}, and the container has 3.11"
@@ -66,10 +66,14 @@ def trip(reason: str) -> None:
 
 
 def stand_in(real: Callable[..., Any], replacement: Callable[..., Any]) -> Any:
-    class StandIn:
-        """Passes for the real one with libraries that know `max` by sight. A function would also turn into a method."""
+    """Passes for the real one with libraries that know `max` by sight. A function would also turn into a method."""
 
+    class StandIn:
         __call__ = staticmethod(replacement)
+        __doc__ = real.__doc__
+
+        def __deepcopy__(self, _: object) -> object:
+            return self
 
         def __getattr__(self, name: str) -> object:
             return getattr(real, name)
@@ -83,6 +87,7 @@ def stand_in(real: Callable[..., Any], replacement: Callable[..., Any]) -> Any:
         def __repr__(self) -> str:
             return repr(real)
 
+    StandIn.__name__ = type(real).__name__
     return StandIn()
 
 
@@ -211,16 +216,18 @@ def arm(stop: Callable[[str], NoReturn]) -> None:
     State.stop = stop
 
 
-def check_source(source: str) -> None:
+def check_source(source: str, tree: ast.AST) -> None:
     """For what reaches the machine from C, where no guard can see it."""
     State.libraries.update(re.findall(r"\b(?:numpy|pandas|sqlite3)\b", source))
-    if State.libraries and re.search(r"""(?i)['"](now|today)['"]""", source):
+    uses_one = r"\b(numpy|pandas|sqlite3|np|pd|execute\w*|read_sql\w*|to_datetime|Timestamp|datetime64)\b"
+    if State.libraries and re.search(uses_one, source) and re.search(r"""(?i)['"](now|today)['"]""", source):
         give_up(CLOCK)
-    if "sqlite3" in State.libraries:
-        if re.search(r"(?i)(?<![.\w])random(blob)?\s*\(", source):
-            give_up(RANDOMNESS)
-        if re.search(SQL_CLOCK, source):
-            give_up(CLOCK)
+    for node in ast.walk(tree) if "sqlite3" in State.libraries else ():
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if re.search(r"(?i)\brandom(blob)?\s*\(", node.value):
+                give_up(RANDOMNESS)
+            if SQL_CLOCK.search(node.value) and not node.value.isidentifier():
+                give_up(CLOCK)
     if re.search(
         r"\b(environ|getenv|__version__|sys\.(version|platform|path|argv|executable|modules|stdin|getsizeof)|platform\.\w+\(|traceback\.)",
         source,
@@ -259,30 +266,40 @@ def check_exception(error: BaseException | None) -> None:
         check_exception(inner)
 
 
-def names_bound(source: str) -> set[str]:
-    def name_of(node: ast.AST) -> str:
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            return node.id
-        return getattr(node, "asname", None) or getattr(node, "name", None) or ""
-
+def parsed(source: str) -> ast.AST:
     try:
-        return set(map(name_of, ast.walk(ast.parse(source))))
+        return ast.parse(source)
     except SyntaxError:
-        return set()
+        return ast.Pass()
+
+
+def globals_bound(node: ast.AST, is_local: bool = False) -> Iterator[str]:
+    if isinstance(node, ast.Global):
+        yield from node.names
+    elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+        yield from dir(importlib.import_module(node.module or "builtins"))
+    elif isinstance(node, ast.Name):
+        yield from [] if is_local or isinstance(node.ctx, ast.Load) else [node.id]
+    elif not is_local:
+        yield getattr(node, "asname", None) or getattr(node, "name", None) or ""
+    has_scope = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda))
+    for child in ast.iter_child_nodes(node):
+        yield from globals_bound(child, is_local or has_scope)
 
 
 def check_lost_code(lost: list[str], code: str) -> None:
     """Earlier blocks could not be run, so whatever they may have changed is out of bounds."""
-    built_in = set(re.findall(r"\w+", code)) & vars(builtins).keys()
+    if not lost:
+        return
+    built_in = {node.id for node in ast.walk(parsed(code)) if isinstance(node, ast.Name)} & vars(builtins).keys()
     for source in lost:
         if re.search(
             r"getcontext|set_option|\.options\.|set_printoptions|setlocale|setrecursionlimit|sys\.stdout\s*=", source
         ):
             give_up("an earlier code block changed settings, and cannot be run here")
-        bound = names_bound(source)
-        for name in sorted(built_in if "*" in bound else built_in & bound):
+        for name in sorted(built_in.intersection(globals_bound(parsed(source)))):
             give_up(f"`{name}` may come from an earlier code block that cannot be run here")
-    if lost and re.search(r"\b(globals|locals|vars|dir)\(\)", code):
+    if re.search(r"\b(globals|locals|vars|dir)\(\)", code):
         give_up("it looks for variables of an earlier code block that cannot be run here")
 
 

@@ -105,10 +105,11 @@ class Cell:
         return {"end": end, "stdout": self.stdout.getvalue(), "calls": self.calls}
 
     def run(self, variables: Json) -> Json:
-        guards.check_source(self.spec["code"])
         sys.stdout, sys.stderr = self.stdout, Output()
         try:
-            tree = ast.fix_missing_locations(guards.Watch().visit(sets.rewrite(ast.parse(self.spec["code"], FILE))))
+            written = ast.parse(self.spec["code"], FILE)
+            guards.check_source(self.spec["code"], written)
+            tree = ast.fix_missing_locations(guards.Watch().visit(sets.rewrite(written)))
             code = compile(tree, FILE, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if awaitable := eval(code, variables):
                 asyncio.run(awaitable)

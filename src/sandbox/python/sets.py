@@ -8,6 +8,7 @@ walked, unless the walk cannot show the order.
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -28,26 +29,40 @@ def members(values: Any) -> Any:
     return list(values.base.__iter__(values)) if type(values) in TRACKED.values() else values
 
 
-def check_order(values: Any) -> None:
+def has_known_order(values: Any) -> bool:
     items = members(values)
     # Integers hash to themselves, so their order is the same wherever the set is built the same way.
-    stable = all(type(item) is int and (not values.copied or 0 <= item < 8) for item in items)
-    if len(items) > 1 and not stable:
+    return len(items) < 2 or all(type(item) is int and (not values.copied or 0 <= item < 8) for item in items)
+
+
+def check_order(values: Any) -> None:
+    if not has_known_order(values):
         guards.give_up("it depends on the order of a set, which differs from run to run")
+
+
+class Walks:
+    """Counts the sets that comprehensions have walked in an order that the container need not share."""
+
+    count = 0
+
+
+def walk(values: Any) -> Any:
+    Walks.count += type(values) in TRACKED.values() and not has_known_order(values)
+    return members(values)
 
 
 def tracked(values: Any) -> Any:
     if type(values) not in TRACKED:
         return values
-    copy = TRACKED[type(values)](values)
-    copy.copied = True
-    return copy
+    ours = TRACKED[type(values)](values)
+    ours.copied = True
+    return ours
 
 
-def unordered(values: Any) -> Any:
-    """A set that was filled by walking another, so that even its integers lie in no known order."""
+def filled(walks_before: int, values: Any) -> Any:
+    """In a set that was filled by such a walk, even integers lie in no known order."""
     if type(values) in TRACKED.values():
-        values.copied = True
+        values.copied |= Walks.count > walks_before
     return values
 
 
@@ -74,7 +89,7 @@ def make_tracked(base: Any) -> Any:
         return method
 
     def show(self: Any) -> str:
-        if sys._getframe(1).f_globals.get("__name__") == "pprint":
+        if self and sys._getframe(1).f_globals.get("__name__") == "pprint":
             guards.give_up("it pretty-prints a set, which is laid out differently here")
         inner = ", ".join(map(repr, self))
         return f"{{{inner}}}" if self and base is set else f"{base.__name__}({inner and f'{{{inner}}}'})"
@@ -108,8 +123,8 @@ def blind(real: Callable[[Iterable[object]], bool]) -> Callable[[Iterable[object
     return lambda values: real(members(values))
 
 
-def call(name: str, argument: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name(name, ast.Load()), [argument], [])
+def call(name: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
 
 
 def has_effects(node: ast.AST) -> bool:
@@ -132,6 +147,9 @@ def ignore_order(node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> None:
 
 
 class Rewrite(ast.NodeTransformer):
+    def __init__(self, tree: ast.AST) -> None:
+        self.has_views = any(getattr(node, "attr", "") in ("keys", "items") for node in ast.walk(tree))
+
     def visit_Set(self, node: ast.Set) -> ast.AST:
         return call("__tracked__", self.generic_visit(node))  # type: ignore[arg-type]
 
@@ -145,11 +163,15 @@ class Rewrite(ast.NodeTransformer):
         return call("__tracked__", node) if isinstance(node.op, SET_OPERATORS) else node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST | list[ast.AST]:
+        # Reading the target again is not free of effects, so only where the keys of a dict could be in it.
+        is_suspect = isinstance(node.target, ast.Name) or (self.has_views and not has_effects(node.target))
         self.generic_visit(node)
-        if not (isinstance(node.op, SET_OPERATORS) and isinstance(node.target, ast.Name)):
+        if not (isinstance(node.op, SET_OPERATORS) and is_suspect):
             return node
-        again = ast.Assign([node.target], call("__tracked__", ast.Name(node.target.id, ast.Load())))
-        return [node, ast.copy_location(again, node)]
+        value = copy.copy(node.target)
+        value.ctx = ast.Load()
+        track = ast.If(call("__is_plain_set__", value), [ast.Assign([node.target], call("__tracked__", value))], [])
+        return [node, ast.copy_location(track, node)]
 
     def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
         return node
@@ -161,12 +183,12 @@ class Rewrite(ast.NodeTransformer):
             if counts or (name in ORDER_BLIND and all(word.arg != "key" for word in node.keywords)):
                 ignore_order(inner)
             if name in ("set", "frozenset"):
-                return call("__unordered__", self.generic_visit(node))  # type: ignore[arg-type]
+                return call("__filled__", call("__walks__"), self.generic_visit(node))  # type: ignore[arg-type]
         return self.generic_visit(node)
 
 
 def rewrite(tree: ast.Module) -> ast.AST:
-    rewritten: ast.AST = Rewrite().visit(tree)
+    rewritten: ast.AST = Rewrite(tree).visit(tree)
     return rewritten
 
 
@@ -174,8 +196,10 @@ BUILTINS: dict[str, object] = {
     "set": TRACKED[set],
     "frozenset": TRACKED[frozenset],
     "__tracked__": tracked,
-    "__unordered__": unordered,
-    "__members__": members,
+    "__is_plain_set__": lambda value: type(value) in TRACKED,
+    "__filled__": filled,
+    "__walks__": lambda: Walks.count,
+    "__members__": walk,
     **{real.__name__: guards.stand_in(real, ranking(real)) for real in (sorted, min, max)},
     **{real.__name__: guards.stand_in(real, blind(real)) for real in (any, all)},
 }
