@@ -82,7 +82,9 @@ pub fn read(path: &Path) -> anyhow::Result<(String, std::path::PathBuf)> {
 fn not_json(value: &Spanned<DeValue>) -> Option<usize> {
     match value.get_ref() {
         DeValue::Datetime(_) => Some(value.span().start),
-        DeValue::Float(number) => number.as_str().ends_with("nan").then_some(value.span().start),
+        DeValue::Float(number) => {
+            (!number.as_str().ends_with(|c: char| c.is_ascii_digit())).then_some(value.span().start)
+        }
         DeValue::Array(items) => items.iter().find_map(not_json),
         DeValue::Table(table) => table.values().find_map(not_json),
         _ => None,
@@ -140,8 +142,9 @@ impl Config {
             anyhow!("{}: {}", place(error.span().map_or(0, |span| span.start)), error.message())
         };
         let table = toml::de::DeTable::parse(&text).map_err(located)?;
-        if let Some(offset) = table.get_ref().values().find_map(not_json) {
-            bail!("{}: JSON has no dates and no `nan`. For text, put the value in quotes", place(offset));
+        let become_json = table.get_ref().iter().filter(|(key, _)| *key.get_ref() != "limits");
+        if let Some(offset) = become_json.map(|(_, value)| value).find_map(not_json) {
+            bail!("{}: JSON has no dates, `inf` or `nan`. For text, put the value in quotes", place(offset));
         }
         let file = File::deserialize(toml::Deserializer::from(table)).map_err(located)?;
         for (key, value) in file.request {

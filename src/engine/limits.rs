@@ -22,7 +22,7 @@ struct Dollars(f64);
 impl TryFrom<f64> for Dollars {
     type Error = &'static str;
     fn try_from(dollars: f64) -> Result<Self, Self::Error> {
-        if dollars >= 0.0 { Ok(Self(dollars)) } else { Err("a cost cannot be negative") }
+        if dollars >= 0.0 { Ok(Self(dollars)) } else { Err("a cost must be 0 or more") }
     }
 }
 

@@ -6,9 +6,14 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::{BackEnd, MAX_OUTPUT_BYTES, Outcome, program::Program};
-use crate::wire::{CallId, Json, ToolResult};
+use crate::{
+    secrets,
+    wire::{CallId, Json, ToolResult},
+};
 
 const MAX_STDERR_BYTES: usize = 16 << 10;
+/// Kept besides, and dropped once keys are out, so that the cut never leaves the end of one.
+const MARGIN_BYTES: usize = 4 << 10;
 /// How long something that the program left behind may keep its output open.
 const STRAGGLER_GRACE: Duration = Duration::from_millis(500);
 
@@ -83,7 +88,7 @@ struct Tail {
 impl Tail {
     async fn read(&mut self, mut pipe: impl AsyncRead + Unpin) -> io::Result<()> {
         while pipe.read_buf(&mut self.bytes).await? > 0 {
-            let excess = self.bytes.len().saturating_sub(MAX_STDERR_BYTES);
+            let excess = self.bytes.len().saturating_sub(MAX_STDERR_BYTES + MARGIN_BYTES);
             self.is_cut |= self.bytes.drain(..excess).len() > 0;
         }
         Ok(())
@@ -91,8 +96,10 @@ impl Tail {
 
     fn text(&self) -> String {
         let text = String::from_utf8_lossy(&self.bytes);
-        // Without the word that was cut, which could be the end of a key.
-        let whole_words = || text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_".contains(c));
-        if self.is_cut { format!("[the start of stderr is left out]\n{}", whole_words()) } else { text.to_string() }
+        let text = secrets::scrub(&text);
+        match self.is_cut {
+            true => format!("[the start of stderr is left out]\n{}", &text[text.floor_char_boundary(MARGIN_BYTES)..]),
+            false => text.into_owned(),
+        }
     }
 }

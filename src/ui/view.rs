@@ -340,7 +340,9 @@ impl View {
         let listed = |&block: &BlockIx| {
             session.blocks[block].call.map_or(block, |call| session.calls[session.root_of(call)].block)
         };
-        let shown: HashSet<_> = filtered.blocks.iter().map(listed).collect();
+        let undecided = session.thread(self.thread).pending.iter().filter(|&&call| session.gates.is_open(call));
+        let undecided = undecided.map(|&call| &session.calls[call].block).filter(|_| !scene.is_replay());
+        let shown: HashSet<_> = filtered.blocks.iter().chain(undecided).map(listed).collect();
         filtered.entries = session
             .thread(self.thread)
             .entries

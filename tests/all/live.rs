@@ -97,6 +97,11 @@ fn a_failing_tool_always_says_something_and_large_output_is_refused_whole() {
     assert_eq!(answer_of("sleep 600 & echo quick", ""), "quick");
     let detached = "python3 -c 'import subprocess; subprocess.Popen([\"sleep\", \"9\"], start_new_session=True)'";
     assert_eq!(answer_of(&format!("{detached}; echo started"), "timeout = 8"), "started");
+    for after in [(16 << 10) - 9, (20 << 10) - 9] {
+        let script = format!("printf 'sk-ant-dummy-0123456789''abcdef%0{after}d' 7 >&2; exit 1");
+        let answer = answer_of(&script, "");
+        assert!(answer.ends_with("007") && !answer.contains("abcdef"), "{}", &answer[..60]);
+    }
     let noisy = answer_of("seq 99999 >&2; echo the cause >&2; exit 1", "");
     assert!(noisy.starts_with("[the start of stderr is left out]") && noisy.ends_with("99999\nthe cause"), "{noisy}");
 }
@@ -235,8 +240,9 @@ fn settings_that_cannot_work_are_caught_before_the_first_request() {
         ("\nbetas = ['한']", "line 2: a beta's name"),
         ("[[rules]]\ntool = 'a'\ninput = {day = 2027-01-02}\nrun = 'deny'", "line 3: JSON has no dates"),
         ("request.metadata = {at = [10:00:00]}", "line 1: JSON has no dates"),
-        ("limits.cost_usd = nan", "no `nan`"),
-        ("limits.cost_usd = -1", "cannot be negative"),
+        ("limits.cost_usd = nan", "0 or more"),
+        ("limits.cost_usd = inf\nrequest.temperature = inf", "line 2: JSON has no"),
+        ("limits.cost_usd = -1", "0 or more"),
         ("[mcp.s]\ncommand = ['x']\ncallers = []", "`callers` is empty"),
         (&"#".repeat((4 << 20) + 1), "over the limit of 4 MiB"),
     ] {

@@ -390,6 +390,7 @@ fn a_filter_is_in_sight_and_hides_no_waiting_call() {
     let mut ui = live(&["done", "open"]);
     ui.handle.approve("done").finish("done", "paid").approve("done");
     has(&ui.press("f").type_text("paid").press("Enter").screen(), "refund open");
+    has(&ui.press("f").type_text("zzz").press("Enter").screen(), "may it run?");
 }
 
 #[test]
