@@ -45,6 +45,14 @@ fn one_result(bytes: usize) -> String {
     ])
 }
 
+fn code_blocks(count: usize) -> String {
+    let block = |n: usize| {
+        let (id, source) = (format!("s{n}"), if n == 0 { "n = 0" } else { "n += 1" });
+        reply(&[code(&id, &format!("{source}\nprint(n)")), output(&id, &format!("{n}\n"), "", 0)], "pause_turn")
+    };
+    lines(&(0..count).map(block).collect::<Vec<_>>())
+}
+
 fn tiny_messages(count: usize) -> String {
     (0..count)
         .map(|n| {
@@ -64,9 +72,10 @@ fn korean(bytes: usize) -> String {
 type Shape = (&'static str, usize, fn(usize) -> String);
 
 pub fn run() {
-    let shapes: [Shape; 7] = [
+    let shapes: [Shape; 8] = [
         ("bytes in one result", 100_000_000, one_result),
         ("calls in one code block", 10_000, |count| program_with_calls(50, count)),
+        ("code blocks in one container", 1000, code_blocks),
         ("tiny messages", 100_000, tiny_messages),
         ("bytes of Korean", 10_000_000, korean),
         ("deltas in a stream", 100_000, deltas),

@@ -17,7 +17,7 @@ use crate::{
 const READ_AT_ONCE_BYTES: u64 = 256 << 10;
 /// The same, for a log that has nothing to show until all of it is read.
 const READ_WHOLE_AT_ONCE_BYTES: u64 = 512 << 10;
-const FIRST_SCREEN_WAIT: Duration = Duration::from_millis(15);
+const FIRST_SCREEN_WAIT: Duration = Duration::from_millis(8);
 const FOLLOW_POLL: Duration = Duration::from_millis(150);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
