@@ -40,6 +40,19 @@ pub fn truncate(text: &str, cells: usize) -> Cow<'_, str> {
     format!("{}…", before_number.filter(|before| kept.len() - before.len() < 8).unwrap_or(kept)).into()
 }
 
+/// Cut at the start instead, if that is what it takes to show how `text` differs from `others`.
+pub fn truncate_among<'a>(text: &str, others: impl Iterator<Item = &'a str>, cells: usize) -> String {
+    let differs_at = |other: &str| text.bytes().zip(other.bytes()).position(|(own, theirs)| own != theirs);
+    let shared = text.floor_char_boundary(others.filter_map(differs_at).max().unwrap_or(0));
+    if width(text) <= cells || width(&text[..shared]) + 2 < cells {
+        return truncate(text, cells).into_owned();
+    }
+    let mut word_starts = text[..shared].match_indices(' ').map(|(space, _)| space + 1);
+    let fits = |&start: &usize| width(&text[start..]) < cells || width(&text[start..shared]) <= cells / 2;
+    let start = word_starts.find(fits).unwrap_or(shared);
+    truncate(&format!("…{}", &text[start..]), cells).into_owned()
+}
+
 /// Exactly `cells` wide.
 pub fn pad(text: &str, cells: usize) -> String {
     let text = truncate(text, cells);

@@ -8,7 +8,7 @@ mod splice;
 mod units;
 
 pub use highlight::{Highlighter, Token};
-pub use layout::{pad, truncate, width, wrap};
+pub use layout::{pad, truncate, truncate_among, width, wrap};
 pub use pretty::{input_values, pretty_json};
 pub use sanitize::{one_line, quoted, reveal_spaces, sanitize, terminal_safe_json};
 pub use splice::spliced;

@@ -487,3 +487,18 @@ fn a_frame_fetches_only_the_bodies_that_it_shows() {
     has(&Ui::new(rig, 130, 24).press("g").screen(), "Hello.");
     assert!((1..200).contains(&source.0.load(Ordering::Relaxed)));
 }
+
+#[test]
+fn calls_that_start_alike_show_where_they_differ() {
+    let sql = [
+        "SELECT id FROM orders WHERE region = '서울'",
+        "SELECT id FROM orders WHERE region = '서산'",
+        "SELECT 1 FROM a_long_table_name",
+    ];
+    let calls = sql.iter().enumerate().map(|(n, sql)| from_code("s", &format!("t{n}"), "query", json!({"sql": sql})));
+    let log = reply(&[code("s", "")].into_iter().chain(calls).collect::<Vec<_>>(), "tool_use").to_string();
+    let screen = replay(log.as_bytes(), 80).screen();
+    ["query …region = '서울'", "query …region = '서산'", "query SELECT 1 FROM"]
+        .into_iter()
+        .for_each(|row| has(&screen, row));
+}

@@ -131,7 +131,8 @@ impl App {
                 _ => status.word().to_owned(),
             };
             let room = usize::from(area.width).saturating_sub(line.len() + name_width + note.len() + 5);
-            let input = text::truncate(&label.text, room);
+            let neighbours = labels[row.saturating_sub(1)..].iter().take(3).filter(|other| other.who == label.who);
+            let input = text::truncate_among(&label.text, neighbours.map(|other| &*other.text), room);
             let spare = room.saturating_sub(text::width(&input));
             let result = results.get(row).filter(|result| spare >= MIN_RESULT_CELLS && !result.text.is_empty());
             let result = result.map_or(String::new(), |result| format!(" → {}", result.text));
