@@ -120,12 +120,21 @@ impl Session {
             _ if self.totals.open_requests > 0 => Some(Activity::Model),
             _ if self.gates.count(Stage::Running) > 0 => Some(Activity::Tools),
             _ if self.gates.waiting_count() > 0 => Some(Activity::Operator),
-            // Other logs have only the times of messages.
-            Event::Message(message) if message.role == Role::Assistant => Some(Activity::Model),
-            Event::Message(message) if message.content.iter().any(|block| block.summary.kind == Kind::ClientResult) => {
-                Some(Activity::Tools)
+            Event::Message(message) => {
+                Activity::leading_to(message.role, message.content.iter().map(|block| block.summary.kind))
             }
             _ => None,
+        }
+    }
+}
+
+impl Activity {
+    /// For logs that have only the times of messages.
+    pub fn leading_to(role: Role, mut blocks: impl Iterator<Item = Kind>) -> Option<Self> {
+        if role == Role::Assistant {
+            Some(Self::Model)
+        } else {
+            blocks.any(|kind| kind == Kind::ClientResult).then_some(Self::Tools)
         }
     }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::secrets;
+use crate::{secrets, text::spliced};
 
 #[derive(Debug, Clone, Default)]
 pub struct ToolsConfig {
@@ -130,7 +130,7 @@ pub enum ToolSearch {
 pub fn expand(text: &str) -> Result<String, String> {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{([A-Za-z0-9_]+)(?::-([^}]*))?\}").expect("the pattern is valid"));
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut values = Vec::new();
     for found in VARIABLE.captures_iter(text) {
         let (name, default) = (&found[1], found.get(2).map(|default| default.as_str().to_owned()));
         let value = std::env::var(name).ok().filter(|value| !value.is_empty() || default.is_none()).or(default);
@@ -139,11 +139,9 @@ pub fn expand(text: &str) -> Result<String, String> {
         if secrets::is_credential_variable(name) || secrets::appear_in(value.as_bytes()) {
             return Err(format!("${{{name}}} is an API credential, and tools never get those"));
         }
-        out += &text[copied..found.get_match().start()];
-        out += &value;
-        copied = found.get_match().end();
+        values.push((found.get_match().range(), value));
     }
-    Ok(out + &text[copied..])
+    Ok(spliced(text, values.into_iter()).unwrap_or_else(|| text.to_owned()))
 }
 
 pub fn expand_values(map: &BTreeMap<String, String>) -> Result<Vec<(String, String)>, String> {

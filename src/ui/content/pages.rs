@@ -8,7 +8,7 @@ use crate::{
     session::{Activity, ReplyStats, Session, Time},
     text::{self, pad},
     ui::{doc::Doc, theme::Ink},
-    wire::{Kind, Role, Tokens},
+    wire::Tokens,
 };
 
 /// The tables show the latest rows of a longer session.
@@ -44,9 +44,8 @@ fn stretches(session: &Session) -> Vec<(Activity, Time, Duration)> {
     }
     let stretch = |message| {
         let stored = &session.messages[message];
-        let answers = || session.blocks_of(message).any(|block| session.blocks[block].kind == Kind::ClientResult);
         let activity =
-            if stored.role == Role::Assistant { Activity::Model } else { answers().then_some(Activity::Tools)? };
+            Activity::leading_to(stored.role, session.blocks_of(message).map(|block| session.blocks[block].kind))?;
         Some((activity, stored.at?, stored.at?.since(session.messages[stored.parent?].at?)))
     };
     session.messages.indexes().filter_map(stretch).collect()
