@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io::{self, Read},
+    io::Read,
     path::Path,
 };
 
@@ -66,13 +66,14 @@ pub struct Config {
 /// A config file's text, and the folder that its relative paths start at.
 pub fn read(path: &Path) -> anyhow::Result<(String, std::path::PathBuf)> {
     let read = || {
-        let text = io::read_to_string(std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         ensure!(
-            text.len() as u64 <= MAX_FILE_BYTES,
+            bytes.len() as u64 <= MAX_FILE_BYTES,
             "it is over the limit of {} MiB for a config",
             MAX_FILE_BYTES >> 20
         );
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = str::from_utf8(&bytes)?.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         Ok((text, std::path::absolute(path)?.parent().unwrap_or(path).to_owned()))
     };
     read().with_context(|| format!("cannot read {}", path.display()))

@@ -12,7 +12,7 @@ use tokio::{sync::OnceCell, time::timeout};
 use super::{ServerDate, date_of, describe_error, http_client};
 use crate::{
     secrets,
-    wire::{ApiError, Assembled, Assembler, DraftChange, Raw, RawExt, Reply, SseDecoder, unpack},
+    wire::{ApiError, Assembled, Assembler, DraftChange, Raw, RawExt, Reply, SseDecoder, gunzip},
 };
 
 const API_VERSION: &str = "2023-06-01";
@@ -174,7 +174,8 @@ async fn read_whole(mut response: reqwest::Response) -> Result<Reply, SendError>
     {
         bytes.extend_from_slice(&chunk);
     }
-    let body = unpack(bytes).unwrap_or_default();
+    let bytes = gunzip(bytes).unwrap_or_default();
+    let body = String::from_utf8_lossy(&bytes);
     let body = secrets::scrub(&body);
     let message = serde_json::from_str::<&Raw>(&body)
         .ok()

@@ -245,6 +245,7 @@ fn settings_that_cannot_work_are_caught_before_the_first_request() {
         ("limits.cost_usd = -1", "0 or more"),
         ("[mcp.s]\ncommand = ['x']\ncallers = []", "`callers` is empty"),
         (&"#".repeat((4 << 20) + 1), "over the limit of 4 MiB"),
+        (&"é".repeat(3 << 20), "over the limit of 4 MiB"),
     ] {
         has(&home(&api, config).run(&RUN).expect(2).stderr, cause);
     }
@@ -401,4 +402,11 @@ fn a_fork_drops_every_field_that_an_sdk_added() {
     let log =
         [prompt.clone(), message("assistant", &[said, call]), answer, reply(&[text("Done.")], "end_turn"), prompt];
     assert_eq!(forked(&log, &["prompt:2"]).2.unwrap()[1], plain);
+}
+
+#[test]
+fn an_error_page_that_is_not_utf8_is_still_told() {
+    let page = || (StatusCode::FORBIDDEN, &b"Acc\xe8s refus\xe9 by the gateway"[..]).into_response();
+    let api = Api::with_faults(calls(&[]), move |_| Some(page()));
+    has(&home(&api, "").run(&RUN).expect(1).stderr, "by the gateway");
 }
