@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 
 use super::{
     Outcome,
@@ -57,9 +57,13 @@ pub async fn resume(file: Option<PathBuf>, args: &LiveArgs, theme: Option<&str>)
         args.save.session.as_ref().is_none_or(is_same_file),
         "resume goes on in the same file. `callscope fork` goes on in a new one"
     );
-    let mut ledger = Ledger::resume(&config.folders, &path, Keep::InMemory, |origin| match origin {
-        _ if origin.is_resumable() => Ok(()),
-        _ => bail!("{0} was not saved by `run`. To go on from it, use `callscope fork {0} --at ID`", quoted(&path)),
+    let mut ledger = Ledger::resume(&config.folders, &path, Keep::InMemory, |origin| {
+        ensure!(
+            origin.is_resumable(),
+            "{0} was not saved by `run`. To go on from it, use `callscope fork {0} --at ID`",
+            quoted(&path)
+        );
+        Ok(())
     })?;
     let setup = Setup::new(config, Vec::new()).await?;
     let kept = ledger.session.thread(MAIN).settings.clone();

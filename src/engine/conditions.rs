@@ -38,11 +38,11 @@ pub struct Glob {
     alike: Vec<Regex>,
 }
 
-/// Trimmed and composed, and then folded too.
-fn forms(text: &str) -> [String; 2] {
+/// Trimmed and composed, and then folded too, if that changes it.
+fn forms(text: &str) -> Vec<String> {
     let composed: String = text.trim().nfc().collect();
     let folded = composed.to_uppercase().to_lowercase();
-    [composed, folded]
+    if folded == composed { vec![composed] } else { vec![composed, folded] }
 }
 
 /// globset's own regex is on bytes, where `?` is a part of `김` and `[김이]` lets `최` through. This one is on characters.

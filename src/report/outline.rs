@@ -133,7 +133,7 @@ pub fn write(
 ) -> io::Result<()> {
     if let Some(entry) = only {
         let (mut part, mut text) = (part(session, entry, privacy), String::new());
-        let call = if let Entry::Block(block) = entry { session.blocks[block].call } else { None };
+        let call = entry.block().and_then(|block| session.blocks[block].call);
         let id = call.map(|call| crate::text::one_line(&privacy.apply(&session.call_id(call).0), 128));
         match &mut part {
             Part::Call(call) => call.id = id,

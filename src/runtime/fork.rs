@@ -8,7 +8,7 @@ use super::now;
 use crate::{
     engine::MAIN,
     logs::{Keep, Log},
-    session::{BlockIx, Entry, Event, GateStep, Ix, MessageId, MessageIx, NewMessage, Record, Session},
+    session::{BlockIx, Event, GateStep, Ix, MessageId, MessageIx, NewMessage, Record, Session},
     wire::{Block, CallKind, Kind, RawExt, Role},
 };
 
@@ -104,8 +104,7 @@ fn find_named(session: &Session, name: &str) -> Option<BlockIx> {
     };
     // Those that a reader sees: a fork also holds the prompts that it has left behind.
     let entries = session.threads.values().flat_map(|thread| &thread.entries);
-    let shown = entries
-        .filter_map(|entry| if let Entry::Block(block) = entry { Some(session.blocks[*block].message) } else { None });
+    let shown = entries.filter_map(|entry| entry.block()).map(|block| session.blocks[block].message);
     let prompts = BTreeSet::from_iter(shown).into_iter();
     let mut prompts = prompts.filter(|&message| session.is_prompt(message) && !session.messages[message].automatic);
     session.blocks_of(prompts.nth(number.parse::<usize>().ok()?.checked_sub(1)?)?).next()

@@ -42,6 +42,15 @@ pub enum Entry {
     Notice(NoticeIx),
 }
 
+impl Entry {
+    pub fn block(self) -> Option<BlockIx> {
+        match self {
+            Self::Block(block) => Some(block),
+            Self::Notice(_) => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Phase {
     /// The turn is over; the next message is the operator's.

@@ -147,3 +147,8 @@ pub fn expand(text: &str) -> Result<String, String> {
 pub fn expand_values(map: &BTreeMap<String, String>) -> Result<Vec<(String, String)>, String> {
     map.iter().map(|(name, value)| Ok((name.clone(), expand(value)?))).collect()
 }
+
+/// Left out, `callers` has a default. Empty, it would offer a tool that nothing may call.
+pub(super) fn check_callers(callers: Option<&[Caller]>) -> Result<(), String> {
+    if callers.is_some_and(<[_]>::is_empty) { Err("`callers` is empty".into()) } else { Ok(()) }
+}

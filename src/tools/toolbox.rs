@@ -7,8 +7,12 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{
-    Caller, CodeExecution, Tool, ToolConfig, ToolSearch, ToolsConfig, command::CommandTool, config::expand_values, mcp,
-    names, program::Program, sqlite,
+    Caller, CodeExecution, Tool, ToolConfig, ToolSearch, ToolsConfig,
+    command::CommandTool,
+    config::{check_callers, expand_values},
+    mcp, names,
+    program::Program,
+    sqlite,
 };
 use crate::{
     process::OutputLine,
@@ -120,10 +124,8 @@ fn configured(name: &str, config: &ToolConfig, code_execution: CodeExecution) ->
         }
         (None, None) => plain(),
     };
+    check_callers(config.callers.as_deref())?;
     let callers = config.callers.clone().unwrap_or(tool.callers);
-    if callers.is_empty() {
-        return Err("`callers` is empty".into());
-    }
     if code_execution.0.is_some() && callers.contains(&Caller::Code) && names::python_name(name) != name {
         return Err(format!("code cannot call a tool of this name. Rename it, say to {}", names::python_name(name)));
     }

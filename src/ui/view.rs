@@ -155,8 +155,8 @@ impl View {
 
     fn entry_block(&self, session: &Session) -> Option<BlockIx> {
         match self.item(session)? {
-            Item::Entry(Entry::Block(block)) => Some(block),
-            Item::Entry(Entry::Notice(_)) | Item::Draft(_) => None,
+            Item::Entry(entry) => entry.block(),
+            Item::Draft(_) => None,
         }
     }
 

@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
     session::Time,
-    wire::{Fields, Raw, RawExt, Request, unpack},
+    wire::{Fields, Raw, RawExt, Request, Settings, unpack},
 };
 
 /// Of the headers only `Date` and `anthropic-beta` are read, so no credential is ever held.
@@ -71,7 +71,7 @@ impl Exchange {
                 .first_of(&["parsed_body", "body", "postData"])
                 .or(bare("request", request.has("messages")))
                 .and_then(SavedRequest::of_body),
-            betas: crate::wire::Settings::betas_in(header(&request, "anthropic-beta").as_deref()),
+            betas: Settings::betas_in(header(&request, "anthropic-beta").as_deref()),
             sent_at,
             status: status.and_then(Raw::read),
             response: bare("response", response.has("type"))

@@ -33,7 +33,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{
     Endpoint, Loopback, ServerDate, describe_error, error_response, http_client, read_body, server::unreadable_body,
 };
-use crate::wire::{ApiError, DraftChange, MAX_REQUEST_BYTES, Reply};
+use crate::wire::{ApiError, DraftChange, MAX_REQUEST_BYTES, Reply, Settings};
 
 /// Tells one request from another until the runtime has given it a thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -147,7 +147,7 @@ impl Interceptor {
         }
         let to_model = parts.method == Method::POST && parts.uri.path().trim_end_matches('/').ends_with("/v1/messages");
         let ticket = to_model.then(|| Ticket(self.tickets.fetch_add(1, Ordering::Relaxed)));
-        let betas = crate::wire::Settings::betas_in(header("anthropic-beta"));
+        let betas = Settings::betas_in(header("anthropic-beta"));
         let mut farewell = ticket.map(|ticket| Farewell(self.clone(), ticket, "The client gave up.".into()));
         if let Some(farewell) = farewell.take_if(|_| !self.gated) {
             return self.record(&parts, body, betas, farewell).await;

@@ -38,7 +38,6 @@ impl Found {
 }
 
 /// A message of a request, and the results in it.
-#[derive(Clone)]
 pub struct Carrier<'a> {
     pub message: &'a Raw,
     pub results: Rc<[Found]>,

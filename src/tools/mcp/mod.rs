@@ -16,7 +16,7 @@ use tokio::{process::Child, sync::mpsc};
 
 use super::{
     BackEnd, McpConfig, Outcome, Tool,
-    config::{expand, expand_values},
+    config::{check_callers, expand, expand_values},
     names::python_name,
     program::Program,
 };
@@ -42,9 +42,7 @@ struct McpTool {
 
 /// The server's tools, sorted, under their own names.
 pub async fn connect(name: &str, config: &McpConfig, log: mpsc::Sender<OutputLine>) -> Result<Vec<Tool>, String> {
-    if config.callers.as_ref().is_some_and(Vec::is_empty) {
-        return Err("`callers` is empty".into());
-    }
+    check_callers(config.callers.as_deref())?;
     let listed = async {
         // Nearly all servers still open with `initialize`, and many would leave a `discover` unanswered.
         let server = match start(name, config, ClientLifecycleMode::Initialize, &log).await {

@@ -31,7 +31,7 @@ pub struct Clip<'a> {
     pub hint: &'a str,
 }
 
-fn as_json(text: &str) -> Option<&Raw> {
+pub(super) fn as_json(text: &str) -> Option<&Raw> {
     serde_json::from_str(text).ok()
 }
 

@@ -1,6 +1,6 @@
 //! One-line labels for the lists.
 
-use super::markdown;
+use super::{call::as_json, markdown};
 use crate::{
     session::{BlockIx, CallIx, CallStatus, DraftBlock, Entry, NoticeKind, Session},
     text::{self, one_line},
@@ -101,8 +101,7 @@ pub fn of_result(session: &Session, call: CallIx) -> Label {
     const MAX_BYTES: usize = 64 << 10;
     let is_small = session.calls[call].result.is_none_or(|result| session.body(result).get().len() <= MAX_BYTES);
     let result = is_small.then(|| session.latest_result(call)).flatten().unwrap_or_default();
-    let json =
-        Some(&*result.text).filter(|text| text.len() <= MAX_BYTES).and_then(|text| serde_json::from_str(text).ok());
+    let json = Some(&*result.text).filter(|text| text.len() <= MAX_BYTES).and_then(as_json);
     label("", Ink::Dim, &json.map_or_else(|| one_line(&result.text, CELLS), |json| text::input_values(json, CELLS)))
 }
 

@@ -32,7 +32,7 @@ impl App {
         for (row, area) in (scroll..count).zip(inner.rows()) {
             let label = match self.view.item_at(session, row) {
                 Some(Item::Entry(entry)) => {
-                    let call = if let Entry::Block(block) = entry { session.blocks[block].call } else { None };
+                    let call = entry.block().and_then(|block| session.blocks[block].call);
                     self.cache.labels.get(("entry", entry), call.map(|call| call_stamp(session, call)), || {
                         label::of_entry(session, entry)
                     })

@@ -189,12 +189,12 @@ impl App {
         };
         let (choices, docs) = (table.choices(session), table.table(session, body.width.saturating_sub(8).into()));
         let height_of = |docs: &[Doc]| docs.iter().map(Doc::height).sum::<usize>();
-        // No taller than it needs to be, so that the code stays in sight.
         let later = format!(
             "Later calls pass unseen, however many come, until {} revokes this.",
             self.look.keys.key(Action::Revoke)
         );
         let remarks = [if table.choice == Choice::Ticked { String::new() } else { later }, table.extent(session)];
+        // No taller than it needs to be, so that the code stays in sight.
         let height = (choices.len() + 6 + height_of(&docs[1..])).min(body.height.into()) as u16;
         let inner = self.window(frame, Rect { y: body.bottom() - height, height, ..body }, "Allow more", Some(remark));
         let [top, heading, rows] = Layout::vertical([

@@ -7,7 +7,7 @@ use ratatui::{Frame, layout::Rect};
 
 use crate::{
     runtime::{Mode, Program, Scene},
-    session::{Entry, Session},
+    session::Session,
     ui::{
         action::Action,
         app::App,
@@ -34,7 +34,7 @@ impl App {
         let clip = Clip { rows: (!is_open).then_some(CLIP_ROWS), hint: &hint };
         match item {
             Some(Item::Entry(entry)) => {
-                let block = if let Entry::Block(block) = entry { Some(block) } else { None };
+                let block = entry.block();
                 let call = block.and_then(|block| session.blocks[block].call).map(|call| call_stamp(session, call));
                 let stamp = (
                     raw,
